@@ -188,6 +188,9 @@ func (b *bench) raceEdits(edits ...edit) error {
 }
 
 func (b *bench) raceEdit(keyspace string, admin *gocql.Session, e edit, number int) error {
+	if b.skips(e.title) {
+		return nil
+	}
 	editors := []*editor{{}, {}, {paired: true}, {}}
 	openers := []opener{
 		onGocql("gocql, token-aware", func(cfg *gocql.ClusterConfig) {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -32,11 +33,15 @@ func median(values []float64) float64 {
 // prints a table. Each ratio sets the last contestant against another, round by
 // round, so that a drift in the machine's speed cancels out.
 func (b *bench) compare(title, unit string, contestants ...contestant) error {
+	if b.skips(title) {
+		return nil
+	}
 	results := make([]result, len(contestants))
 	for round := range 1 + b.rounds {
 		for turn := range contestants {
 			i := (round + turn) % len(contestants)
 			runtime.GC()
+			pprof.SetGoroutineLabels(pprof.WithLabels(b.ctx, pprof.Labels("contestant", contestants[i].name)))
 			start := time.Now()
 			units, err := contestants[i].run()
 			if err != nil {
@@ -63,6 +68,8 @@ func (b *bench) compare(title, unit string, contestants ...contestant) error {
 	b.results = append(b.results, results...)
 	return nil
 }
+
+func (b *bench) skips(title string) bool { return b.only != nil && !b.only.MatchString(title) }
 
 func grouped(n float64) string {
 	digits := fmt.Sprintf("%.0f", n)

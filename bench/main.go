@@ -16,6 +16,8 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"regexp"
+	"runtime/pprof"
 	"slices"
 	"strconv"
 	"time"
@@ -39,6 +41,7 @@ type bench struct {
 	round  time.Duration
 	warmup time.Duration
 	warmed bool
+	only   *regexp.Regexp // nil for every comparison
 	// results are those of every comparison so far.
 	results []result
 }
@@ -57,6 +60,11 @@ func run() error {
 	flag.IntVar(&b.rounds, "rounds", 7, "timed rounds for each contestant")
 	flag.DurationVar(&b.round, "round", time.Second, "length of a round, where the work has no end of its own")
 	flag.DurationVar(&b.warmup, "warmup", time.Minute, "load on the servers before the first comparison")
+	flag.Func("only", "run only the comparisons whose title matches this `regexp`", func(pattern string) (err error) {
+		b.only, err = regexp.Compile(pattern)
+		return err
+	})
+	profile := flag.String("cpuprofile", "", "write a CPU profile, labelled by contestant, to this `file`")
 	chart := flag.String("chart", "", "write an SVG chart of the results to this file")
 	flag.Usage = func() {
 		fmt.Fprintln(os.Stderr, "usage: go run -C bench . [flags] [workload ...]\n\nWorkloads, by default all:")
@@ -90,6 +98,16 @@ func run() error {
 	b.ctx = ctx
 	for _, host := range cluster.Hosts() {
 		b.hosts = append(b.hosts, net.JoinHostPort(host, strconv.Itoa(cluster.Port())))
+	}
+	if *profile != "" {
+		file, err := os.Create(*profile)
+		if err == nil {
+			err = pprof.StartCPUProfile(file)
+		}
+		if err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
 	}
 	for _, name := range names {
 		if err := workloads[name].run(&b); err != nil {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/cqlguard/cqlguard/internal/engine"
 	"github.com/cqlguard/cqlguard/internal/fault"
-	"github.com/cqlguard/cqlguard/internal/server"
 	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
@@ -49,36 +48,28 @@ func (l *link) Send(ctx context.Context, node *topology.Node, m *engine.Message)
 	if m.Describe {
 		return l.describe(ctx, node, *m)
 	}
-	pool := binderPool(m)
-	binders := takeBinders(pool, m.Statements, l.cluster.Topology.Kind() == server.YCQL)
-	page, err := l.send(&pinned{Context: ctx, host: l.host(node), abort: m.Abort}, m, *binders)
+	p := l.takeParcel(m)
+	page, err := l.send(&pinned{Context: ctx, host: l.host(node), abort: m.Abort}, m, p)
 	if page != nil {
 		reply.Page = page
 	}
 	if reply.Err = err; err != nil {
 		l.classify(ctx, &reply)
-		reply.Unprepared = binders.stoppedEarly() && (m.Batch || prepares(m.Statements[0].Text))
+		reply.Unprepared = p.stoppedEarly() && (m.Batch || prepares(m.Statements[0].Text))
 	}
 	if m.ScanPage && err == nil {
 		reply.Range = rangePage(page)
 	}
-	binders.release(pool)
+	p.release()
 	return reply
 }
 
-func (l *link) send(ctx context.Context, m *engine.Message, binders binderList) (page *gocql.Iter, err error) {
+func (l *link) send(ctx context.Context, m *engine.Message, p *parcel) (page *gocql.Iter, err error) {
 	defer engine.Recover(&err)
 	if m.Batch {
-		return l.sendBatch(ctx, m, binders)
+		return l.sendBatch(p.asBatch(ctx, l, m), m)
 	}
-	q := binders[0].query(ctx, l)
-	q.Consistency(Consistency(m.Consistency)).SerialConsistency(SerialConsistency(m.SerialConsistency)).
-		PageSize(m.PageSize).PageState(m.PageState).CustomPayload(m.Payload).Trace(m.Tracer).
-		WithTimestamp(m.Timestamp).DefaultTimestamp(m.DefaultTimestamp)
-	if m.ResultMetadata {
-		q.NoSkipMetadata()
-	}
-	page = q.Iter()
+	page = p.asQuery(ctx, l, m).Iter()
 	return page, pageError(page)
 }
 
@@ -88,19 +79,7 @@ func pageError(page *gocql.Iter) error {
 	return spare.Close()
 }
 
-func (l *link) sendBatch(ctx context.Context, m *engine.Message, binders binderList) (*gocql.Iter, error) {
-	b := l.session.NewBatch(BatchType(m.BatchType)).WithContext(ctx)
-	b.Cons, b.CustomPayload = Consistency(m.Consistency), m.Payload
-	b.SerialConsistency(SerialConsistency(m.SerialConsistency)).Trace(m.Tracer).
-		WithTimestamp(m.Timestamp).DefaultTimestamp(m.DefaultTimestamp)
-	b.Entries = make([]gocql.BatchEntry, 0, len(m.Statements))
-	for i := range m.Statements {
-		if s := &m.Statements[i]; binders[i].needed() {
-			b.Bind(s.Text, binders[i].callback)
-		} else {
-			b.Query(s.Text, driverValues(s.Original.Values)...)
-		}
-	}
+func (l *link) sendBatch(b *gocql.Batch, m *engine.Message) (*gocql.Iter, error) {
 	conditional, ok := m.Attachment.(*conditionalBatch)
 	if !ok {
 		return nil, l.session.ExecuteBatch(b)

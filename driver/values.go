@@ -63,8 +63,8 @@ func describe(info *QueryInfo) *engine.Description {
 // codec encodes values for the markers of one prepared statement.
 type codec struct {
 	info QueryInfo
-	// binders keep their driver queries, as making one is a fifth of a request's garbage.
-	binders sync.Pool
+	// parcels keep their driver queries, as making one is a fifth of a request's garbage.
+	parcels sync.Pool
 }
 
 func (c *codec) Encode(marker int, value any) (encoded dml.Value, err error) {

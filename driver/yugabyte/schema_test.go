@@ -3,7 +3,10 @@
 package yugabyte_test
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"net"
 	"sync"
 	"testing"
 
@@ -114,5 +117,77 @@ func TestANewSessionHasFreshKeyspaceMetadata(t *testing.T) {
 		must(t, err)
 		equal(t, "tables", len(metadata.Tables), tables)
 		must(t, s.Query(fmt.Sprintf("CREATE TABLE t%d (k int PRIMARY KEY)", tables)).Exec())
+	}
+}
+
+// holdingDialer keeps back each request that holds one of its words until that word's channel is closed.
+type holdingDialer struct {
+	gates map[string]chan struct{}
+	held  chan struct{}
+}
+
+type holdingConn struct {
+	net.Conn
+	*holdingDialer
+}
+
+func (d *holdingDialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	return holdingConn{conn, d}, err
+}
+
+func (c holdingConn) Write(data []byte) (int, error) {
+	for word, gate := range c.gates {
+		select {
+		case <-gate:
+		default:
+			if request := bytes.Clone(data); bytes.Contains(data, []byte(word)) {
+				go func() {
+					<-gate
+					_, _ = c.Conn.Write(request) // the test fails for want of an answer
+				}()
+				c.held <- struct{}{}
+				return len(data), nil
+			}
+		}
+	}
+	return c.Conn.Write(data)
+}
+
+// A request that was encoded for the old table arrives after another has been told to prepare again.
+func TestALiteralOnItsWayDuringDropAndCreate(t *testing.T) {
+	t.Parallel()
+	for name, write := range map[string]func(*gocql.Session, string) error{
+		"query": func(s *gocql.Session, text string) error { return s.Query(text).Exec() },
+		"batch": func(s *gocql.Session, text string) error {
+			b := s.NewBatch(gocql.UnloggedBatch)
+			b.Query(text)
+			return s.ExecuteBatch(b)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const create = "CREATE TABLE t (k int, c text, v %s, PRIMARY KEY (k, c))"
+			keyspace := testkit.Keyspace(t, 1, fmt.Sprintf(create, "int"))
+			dialer := &holdingDialer{map[string]chan struct{}{"overtakes": make(chan struct{}), "straggles": make(chan struct{})}, make(chan struct{})}
+			s := connect(t, keyspace, func(c *gocql.ClusterConfig) { c.Dialer, c.WriteCoalesceWaitTime = dialer, 0 })
+			insert := func(c string) error { return write(s, "INSERT INTO t (k, c, v) VALUES (1, '"+c+"', 1)") }
+			for c := range 5 {
+				must(t, insert(fmt.Sprint(c)))
+			}
+			done := make(chan error)
+			for word := range dialer.gates {
+				go func() { done <- insert(word) }()
+				<-dialer.held
+			}
+			testkit.Define(t, keyspace, "DROP TABLE t", fmt.Sprintf(create, "varint"))
+			for _, word := range []string{"overtakes", "straggles"} {
+				close(dialer.gates[word])
+				must(t, <-done)
+				var stored cell
+				must(t, testkit.Plain(t, keyspace).Query("SELECT v FROM t WHERE k = 1 AND c = ?", word).Scan(&stored))
+				equal(t, "stored by the one that "+word, stored, "0x01")
+			}
+		})
 	}
 }

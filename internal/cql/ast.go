@@ -204,9 +204,6 @@ type Term struct {
 	// CassandraOnly marks an entry of Statement.Literals that must stay in the
 	// text on YCQL, which refuses a marker there or may read the literal otherwise.
 	CassandraOnly bool
-	// Hintable marks an entry of Statement.Literals whose marker may carry a
-	// type hint, as in (int)?, on Cassandra.
-	Hintable bool
 
 	form        form
 	readsColumn bool // at any depth

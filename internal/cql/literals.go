@@ -13,7 +13,7 @@ func (p *parser) lift(t *Term, cassandraOnly bool) {
 			p.lift(item, true)
 		}
 	} else if liftable(t) {
-		t.Hintable, t.CassandraOnly = true, cassandraOnly || unsureOnYCQL(t)
+		t.CassandraOnly = cassandraOnly || unsureOnYCQL(t)
 		p.literals = p.appendTerm(p.literals, t)
 	}
 }

@@ -46,46 +46,44 @@ func source(t *Term) string {
 	return t.Source
 }
 
-// positions are statements with their literals marked: «ordinary», ‹Cassandra only› and ⟨no hint⟩.
+// positions are statements with their literals marked: «ordinary» and ‹Cassandra only›.
 var positions = []string{
-	"INSERT INTO t (a, b, c, d, e) VALUES («1», «'x'», null, ?, 1h30m) IF NOT EXISTS USING TTL ⟨5⟩ AND TIMESTAMP ⟨-6⟩",
-	"INSERT INTO t JSON ⟨'{}'⟩ DEFAULT UNSET",
+	"INSERT INTO t (a, b, c, d, e) VALUES («1», «'x'», null, ?, 1h30m) IF NOT EXISTS USING TTL «5» AND TIMESTAMP «-6»",
+	"INSERT INTO t JSON «'{}'» DEFAULT UNSET",
 	"INSERT INTO t (a, b, c, d) VALUES («[1, 2]», «{}», «{'a': [1]}», «{0x, 0xff}») USING TTL ? IF NOT EXISTS",
 	"INSERT INTO t (a, b, c, d, e, f) VALUES ([?], {1, null}, [now()], [{f: 1}], {(1, 2)}, [1s])",
 	"INSERT INTO t (a, b, c) VALUES ({f: ‹1›, g: ?, h: {i: ‹{2}›}}, (‹1›, null, ‹'x'›), {f: 1, f: 2})",
 	"INSERT INTO t (a, b, c, d, e, f) VALUES (f(1), 1 + 2, (int)1, CAST(1 AS int), - 1, (frozen<list<int>>)[1])",
 	"INSERT INTO t (a, b, c, d, e) VALUES (NaN, -Infinity, ‹-0.0›, «-0.5», ‹['\x00']›)",
-	"UPDATE t USING TTL ⟨1⟩ SET a = «true», m[«'k'»] = «2», u.f = «$$it's$$» WHERE k = «3» IF m[«'j'»] > «4» AND u.f IN («5», null)",
+	"UPDATE t USING TTL «1» SET a = «true», m[«'k'»] = «2», u.f = «$$it's$$» WHERE k = «3» IF m[«'j'»] > «4» AND u.f IN («5», null)",
 	"UPDATE t SET a = a + ‹1›, b = b - ‹2›, c += ‹3›, d -= ‹4›, e = e -5, f = f + 6 + 7 WHERE k = ?",
 	"UPDATE t SET l = «[1]» + l, s = s - «{2}», m = m + «{3: 4}», v = w + 5 WHERE k = :k",
 	"UPDATE t SET j->'a'->0 = ‹'1'› WHERE k = «1» IF j->>'b' = ‹'2'› ELSE ERROR RETURNS STATUS AS ROW WITH o = {'p': true}",
 	"UPDATE t SET a = «1» WHERE k = «2» IF NOT EXISTS OR (a = ‹3› AND b <> ‹4›)",
 	"UPDATE t SET a = «1» WHERE k = «2» IF n + 1 <= ‹5› AND (b = «6») AND NOT c = ‹7›",
 	"UPDATE t SET a = :1 WHERE k = 2",
-	"DELETE m[«'k'»], u.f, c FROM t USING TIMESTAMP ⟨1⟩ WHERE k IN («1», «1», ?) AND (c, d) > (‹2›, ‹3›) IF EXISTS",
-	"SELECT m['k'], s[1..2], s[..3], f(1), (int)2, a * 2, 'x' AS y FROM t WHERE k = «1» PER PARTITION LIMIT ⟨2⟩ LIMIT ⟨3⟩ ALLOW FILTERING",
+	"DELETE m[«'k'»], u.f, c FROM t USING TIMESTAMP «1» WHERE k IN («1», «1», ?) AND (c, d) > (‹2›, ‹3›) IF EXISTS",
+	"SELECT m['k'], s[1..2], s[..3], f(1), (int)2, a * 2, 'x' AS y FROM t WHERE k = «1» PER PARTITION LIMIT «2» LIMIT «3» ALLOW FILTERING",
 	"SELECT * FROM t WHERE token(k) > «-5» AND token(k) <= token(6) AND s CONTAINS «7» AND m CONTAINS KEY «8» AND m[«9»] = «10»",
 	"SELECT * FROM t WHERE (a, b) IN ((‹1›, ‹2›), ?) AND c IN () AND d LIKE 'x%' AND expr(i, 'q') ORDER BY v ANN OF [1.0] LIMIT ?",
-	"SELECT * FROM t WHERE partition_hash(k) >= «0» IF v = «1» LIMIT ⟨2⟩ OFFSET ⟨3⟩",
-	"BEGIN UNLOGGED BATCH USING TIMESTAMP ⟨1⟩ INSERT INTO t (a) VALUES («2») DELETE FROM u WHERE k = «3»; APPLY BATCH;;",
+	"SELECT * FROM t WHERE partition_hash(k) >= «0» IF v = «1» LIMIT «2» OFFSET «3»",
+	"BEGIN UNLOGGED BATCH USING TIMESTAMP «1» INSERT INTO t (a) VALUES («2») DELETE FROM u WHERE k = «3»; APPLY BATCH;;",
 	"BEGIN TRANSACTION UPDATE t SET a = «1» WHERE k = «2»; END TRANSACTION;",
 	"START TRANSACTION; DELETE FROM t WHERE k = «1»;COMMIT;",
 	"SELECT*FROM t -- 1\r\nWHERE/* '2' */k=«3»// 4\n",
 	"CREATE INDEX i ON t (v) WHERE w = 1",
 }
 
-var unmark = strings.NewReplacer("«", "", "»", "", "‹", "", "›", "", "⟨", "", "⟩", "").Replace
+var unmark = strings.NewReplacer("«", "", "»", "", "‹", "", "›", "").Replace
 
 func TestLiteralPositions(t *testing.T) {
 	for _, want := range positions {
 		s := mustParse(t, unmark(want))
 		var edits []Edit
 		for _, literal := range s.Literals {
-			format := "⟨%s⟩"
+			format := "«%s»"
 			if literal.CassandraOnly {
 				format = "‹%s›"
-			} else if literal.Hintable {
-				format = "«%s»"
 			}
 			edits = append(edits, Edit{literal.Span, fmt.Sprintf(format, literal.Source)})
 		}

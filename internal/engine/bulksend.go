@@ -31,6 +31,9 @@ const (
 	codeUnauthorized = 0x2100
 )
 
+// maxReplans allows for a change of schema that reaches the nodes one by one.
+const maxReplans = 4
+
 // bulk reports whether the call sends captured writes. They were checked one by
 // one, and cannot step down, since the caller's own values may have been reused.
 func (c *Call) bulk() bool { return len(c.Statements) > 0 && c.Statements[0].captured != nil }
@@ -49,7 +52,7 @@ func (c *Call) adopt(s *Statement) {
 // request. The timestamp is used if the session has the client set timestamps,
 // unless the table is under diff or single-writer.
 func (s *Session) SendWrites(ctx context.Context, writes []*Write, timestamp int64) Outcome {
-	for replanned := false; ; replanned = true {
+	for replans := 0; ; replans++ {
 		for _, w := range writes {
 			if !w.plan.shape.current(ctx) && !s.replan(ctx, w) {
 				return Outcome{Err: ErrSchemaChanged, Class: fault.Permanent, Divisible: true}
@@ -60,7 +63,7 @@ func (s *Session) SendWrites(ctx context.Context, writes []*Write, timestamp int
 			return outcome
 		}
 		// A refusal can be the first sign of a change of schema.
-		if replanned || !slices.ContainsFunc(writes, func(w *Write) bool { return !w.plan.shape.current(ctx) }) {
+		if replans == maxReplans || !slices.ContainsFunc(writes, func(w *Write) bool { return !w.plan.shape.current(ctx) }) {
 			if errors.Is(outcome.Err, ErrStale) {
 				outcome.Err = ErrSchemaChanged
 			}

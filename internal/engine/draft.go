@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
@@ -46,7 +47,7 @@ func (d *draft) complete(wait *patience, p *plan) {
 	driverPrepares := !d.key.unprepared && (d.key.inBatch || d.cluster.spec.Driver.Prepares(d.key.text))
 	p.described = !driverPrepares
 	if !driverPrepares && !frozen && d.key.prepare && p.markers > 0 && !d.key.inBatch {
-		p.plain = d.text(nil, false, "") // or gocql would drop the values
+		p.plain = d.text(nil, "") // or gocql would drop the values
 	}
 	switch {
 	case d.needsKeyspace:
@@ -62,7 +63,7 @@ func (d *draft) complete(wait *patience, p *plan) {
 		if d.lift(wait, p, driverPrepares) {
 			return
 		}
-		text := d.text(nil, false, d.tag(false))
+		text := d.text(nil, d.tag(false))
 		p.shape = d.shape(wait, shapeKey{text: text, describe: true}, nil)
 		p.prepared = d.worthPreparing(p, text, driverPrepares, func() bool { return d.parsed.Constants() > 0 })
 	}
@@ -114,9 +115,11 @@ func (d *draft) findTables(wait *patience) (settled bool) {
 // The server knows a prepared statement by its text. When a table is dropped and
 // created again, only the first client to run the text is told to prepare it
 // anew; the others go on encoding for the old types. Once we have seen a table
-// change, its fingerprint makes the driver prepare again. And a lifted text is
-// ours alone, so that we are always that first client: a caller who wrote
-// literals must not meet a hazard of bound values.
+// change, its fingerprint makes the driver prepare again.
+//
+// A caller who wrote literals must not meet that hazard at all. So a lifted text
+// is one shape's alone, and is prepared once on each node: whatever was encoded
+// for it is either read with the same types, or refused.
 func (d *draft) tag(lifted bool) string {
 	var words []string
 	if lifted {
@@ -133,9 +136,14 @@ func (d *draft) tag(lifted bool) string {
 	return " /* cqlguard " + strings.Join(words, " ") + " */"
 }
 
+// numbered returns a lifted text that no server has seen.
+func (pl *planner) numbered(text string) string {
+	return strings.Replace(text, pl.nonce, pl.nonce+"-"+strconv.FormatUint(pl.serial.Add(1), 36), 1)
+}
+
 // text returns the statement qualified, without the caller's comments, and
 // spaced so that the driver sees what it is.
-func (d *draft) text(lifted []literal, hinted bool, tag string) string {
+func (d *draft) text(lifted []literal, tag string) string {
 	source, start := d.parsed.Text, d.parsed.Span.Start
 	verbEnd := start + len(cql.FirstWord(source[start:]))
 	edits := make([]cql.Edit, 0, 2+len(d.qualifiers)+len(d.parsed.Comments)+len(lifted))
@@ -150,7 +158,7 @@ func (d *draft) text(lifted []literal, hinted bool, tag string) string {
 		edits = append(edits, cql.Edit{Span: comment, Text: " "})
 	}
 	for _, l := range lifted {
-		edits = append(edits, cql.Edit{Span: l.term.Span, Text: l.marker(hinted)})
+		edits = append(edits, cql.Edit{Span: l.term.Span, Text: "?"})
 	}
 	slices.SortStableFunc(edits, func(a, b cql.Edit) int { return a.Span.Start - b.Span.Start })
 	text := strings.TrimSpace(d.parsed.Rewrite(edits))

@@ -108,6 +108,10 @@ type Description struct {
 	// KeyMarkers are the markers that make up the partition key of Keyspace.Table.
 	KeyMarkers      []int
 	Keyspace, Table string
+
+	// Once forbids a Link to prepare the text again on a node that has forgotten it.
+	// It returns ErrStale instead; see draft.tag.
+	Once bool
 }
 
 // Marker is a place for a value.
@@ -133,7 +137,7 @@ type NamedValue struct {
 }
 
 var (
-	// ErrStale is how a Link says that the server's types differ from a Description's.
+	// ErrStale is how a Link says that the server may have other types than a Description.
 	// It never reaches a caller.
 	ErrStale = errors.New("cqlguard: the statement's types have changed")
 

@@ -18,15 +18,6 @@ type literal struct {
 	bytes []byte
 }
 
-// marker names the type where it can, so that the text stops preparing if the
-// column becomes one that would read the bytes differently.
-func (l literal) marker(hinted bool) string {
-	if hinted && l.term.Hintable && len(l.typ.Args) == 0 && l.typ.Kind != cql.Counter {
-		return "(" + l.typ.String() + ")?"
-	}
-	return "?"
-}
-
 // findLiterals encodes the literals whose bytes are certain. It reports whether
 // another may be one that the server evaluates only once, when it prepares.
 func (d *draft) findLiterals() (frozen bool) {
@@ -83,8 +74,7 @@ func (d *draft) lift(wait *patience, p *plan, driverPrepares bool) bool {
 		return false
 	}
 	values, types := d.interleave()
-	tag := d.tag(true)
-	text := d.text(d.literals, d.kind == server.Cassandra, tag)
+	text := d.text(d.literals, d.tag(true))
 	// Beside markers, a literal is most often a constant such as LIMIT 10, and
 	// then the caller's text is better: every process shares it on the server.
 	if p.markers > 0 && !d.sightings.varies(text, values) {
@@ -94,7 +84,7 @@ func (d *draft) lift(wait *patience, p *plan, driverPrepares bool) bool {
 		p.shape = d.shape(wait, shapeKey{keyspace: d.key.keyspace, text: p.plain}, nil)
 		return true
 	}
-	s := d.shape(wait, shapeKey{text: text, describe: true}, &lifting{types, func() string { return d.text(d.literals, false, tag) }})
+	s := d.shape(wait, shapeKey{text: text, describe: true}, types)
 	if s.description == nil {
 		p.expires, p.provisional = s.expires, p.provisional || !s.keep
 		return false

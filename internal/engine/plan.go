@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -69,8 +70,9 @@ type planner struct {
 	shapes    *otter.Cache[shapeKey, *shape]
 	building  singleflight.Group
 	sightings *sightings
-	// nonce makes lifted texts this planner's alone; see draft.tag.
-	nonce string
+	// These make a lifted text one shape's alone; see draft.tag.
+	nonce  string
+	serial atomic.Uint64
 }
 
 func newPlanner(cluster *Cluster) *planner {

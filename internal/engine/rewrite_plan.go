@@ -227,7 +227,7 @@ func (c *Call) prepare(ctx context.Context, b *bound, text rewrite.Text) *shape 
 	tagged := text.CQL[:verb] + d.tag(true) + text.CQL[verb:]
 	wait := &patience{ctx: ctx, cluster: d.cluster}
 	defer wait.end()
-	s := d.shape(wait, shapeKey{text: tagged, describe: true}, &lifting{text.Types, func() string { return tagged }})
+	s := d.shape(wait, shapeKey{text: tagged, describe: true}, text.Types)
 	if s.description == nil || !fits(s.description.Markers, len(text.Values), text.Types) {
 		return nil
 	}

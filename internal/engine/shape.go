@@ -23,7 +23,7 @@ import (
 // only in literals or comments share one.
 type shape struct {
 	text   string
-	parsed *cql.Statement // of text without type hints; nil if it was not analysed
+	parsed *cql.Statement // nil if it was not analysed
 	parts  []*dml.Statement
 	// These have one element for each of parts.
 	entries []*schema.Entry // nil for a system table
@@ -100,30 +100,23 @@ func (pl *planner) newShape(parsed *cql.Statement, keyspace string, entries []*s
 	return s
 }
 
-// lifting is what a lifted text needs besides itself.
-type lifting struct {
-	types []*cql.Type // by marker; nil for the caller's own
-	// bare returns the text without type hints, which is what is analysed.
-	bare func() string
-}
-
-// shape returns the shape of a text. Lifted is nil if the markers are all the caller's.
-func (d *draft) shape(wait *patience, key shapeKey, lifted *lifting) *shape {
+// shape returns the shape of a text. A lifted one comes with the type of each
+// marker, which is nil for the caller's own.
+func (d *draft) shape(wait *patience, key shapeKey, types []*cql.Type) *shape {
 	pl, entries := d.planner, d.tables
 	if s, ok := pl.shapes.GetIfPresent(key); ok && slices.Equal(s.entries, entries) && s.fresh() && !expired(s.expires) {
 		return s
 	}
-	analysed, types := key.text, []*cql.Type(nil)
-	if lifted != nil {
-		analysed, types = lifted.bare(), lifted.types
-	}
 	build := func(describe bool) *shape {
-		parsed, err := cql.Parse(analysed)
+		parsed, err := cql.Parse(key.text)
 		if err != nil {
 			return unanalysedShape(cql.FirstWord(key.text))
 		}
 		s := pl.newShape(parsed, key.keyspace, entries)
-		if s.text = key.text; len(parsed.Markers) == 0 {
+		if types != nil {
+			s.text = pl.numbered(key.text)
+		}
+		if len(parsed.Markers) == 0 {
 			s.description = &Description{}
 		} else if describe && pl.cluster.spec.Driver.Prepares(key.text) {
 			s.describe(types)
@@ -171,7 +164,7 @@ func (s *shape) describe(types []*cql.Type) {
 	}
 	switch {
 	case s.err == nil:
-		s.description = reply.Description
+		s.description, reply.Description.Once = reply.Description, types != nil
 		s.needsMetadata = s.needsMetadata || s.reads && types != nil
 		s.findIndexKey()
 	case reply.Err != nil && reply.Class != fault.Permanent:
