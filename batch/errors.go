@@ -26,6 +26,9 @@ var (
 // other types for its values. The write was not applied, and can be made again.
 var ErrSchemaChanged = engine.ErrSchemaChanged
 
+// ValueError refuses a value that does not fit its marker. Its Err is the driver's.
+type ValueError = engine.ValueError
+
 // WriteError is the failure of one accepted write.
 type WriteError struct {
 	// Number counts the writes that the Writer has accepted, from 1.

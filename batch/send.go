@@ -2,7 +2,6 @@ package batch
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/cqlguard/cqlguard/internal/engine"
@@ -116,13 +115,5 @@ func (d *delivery) wait(pause time.Duration) bool {
 		failing = max(failing, time.Since(d.lane.failingSince))
 	}
 	d.mu.Unlock()
-	if failing >= d.config.RetryFor {
-		return false
-	}
-	select {
-	case <-time.After(min(pause/2+rand.N(pause/2), d.config.RetryFor-failing)):
-		return true
-	case <-d.sending.Done():
-		return false
-	}
+	return failing < d.config.RetryFor && fault.BackOff(d.sending, min(pause, d.config.RetryFor-failing)) == nil
 }

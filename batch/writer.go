@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -86,15 +85,16 @@ type Stats struct {
 }
 
 // NewWriter returns a Writer that uses the session's keyspace, policy,
-// consistency and DefaultTimestamp. Close the Writer before the session.
+// consistency and DefaultTimestamp. Close the Writer before the session, or
+// the writes that it still holds fail.
 func NewWriter(session Session, config Config) (*Writer, error) {
-	if v := reflect.ValueOf(session); !v.IsValid() || v.IsZero() || engine.SessionOf(session) == nil {
+	core := engine.SessionOf(session)
+	if core == nil {
 		return nil, errors.New("batch: the session is nil or was never opened")
 	}
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	core := engine.SessionOf(session)
 	config = config.withDefaults(core.Cluster.Topology.Kind(), len(core.Cluster.Topology.Nodes()))
 	w := &Writer{
 		session: core, config: config, memory: semaphore.NewWeighted(int64(config.MaxBufferedBytes)), era: 1,
@@ -164,12 +164,21 @@ func (w *Writer) accept(wr *write) error {
 	w.stats.Accepted++
 	wr.number, wr.era, wr.stamp = w.stats.Accepted, w.era, max(wr.stamp, w.finished+1)
 	if w.order.enter(wr) {
-		w.queue.add(wr, w.blocked.Load() > 0)
+		w.enqueue(wr, w.blocked.Load() > 0)
 		w.dispatch()
 	} else if wr.OwnTimestamp {
 		w.era++
 	}
 	return nil
+}
+
+// enqueue takes a write whose turn has come. It needs mu.
+func (w *Writer) enqueue(wr *write, hurry bool) {
+	// The caller's old value may be that of a write which has failed.
+	if w.stats.Failed > 0 {
+		wr.ForgetOld()
+	}
+	w.queue.add(wr, hurry)
 }
 
 // dispatch starts senders for the batches that are due, and the timer for the rest. It needs mu.
@@ -221,7 +230,7 @@ func (w *Writer) finish(b *batch) *batch {
 			w.stats.Failed++
 			w.failures.add(wr.failure, wr.done != nil)
 		}
-		w.order.leave(wr, func(next *write) { w.queue.add(next, true) })
+		w.order.leave(wr, func(next *write) { w.enqueue(next, true) })
 	}
 	w.flushes = slices.DeleteFunc(w.flushes, func(f *flush) bool { return f.count(b) })
 

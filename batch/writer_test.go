@@ -341,3 +341,31 @@ func TestBlockedCallersDoNotWaitOutTheLinger(t *testing.T) {
 	}
 	callers.Wait()
 }
+
+func TestAChangeIsNotLaidOverAFailedWrite(t *testing.T) {
+	y := onStandIn(t, nil, "CREATE TABLE ks.carts (id int PRIMARY KEY, items set<int>)")
+	hold := make(chan struct{})
+	var requests atomic.Int64
+	y.onWrites(func(standin.Request) (fault standin.Fault) {
+		if requests.Add(1) == 1 {
+			fault = standin.Fault{Hold: hold, Err: standin.ErrUnauthorized}
+		}
+		return fault
+	})
+	const update = "UPDATE carts SET items = ? WHERE id = 1"
+	w, items := newWriter(t, y.session, batch.Config{}), manyItems()
+	must(t, w.Write(t.Context(), update, items[1:]))
+	must(t, w.Write(t.Context(), update, yugabyte.Change(items[1:], items)))
+	close(hold)
+	failed(t, w.Close(t.Context()), 1)
+	if stored := one[[]int](t, y.plain, "SELECT items FROM carts WHERE id = 1"); !slices.Equal(stored, items) {
+		t.Errorf("the row holds %d of %d items", len(stored), len(items))
+	}
+}
+
+func manyItems() (items []int) {
+	for item := range 200 {
+		items = append(items, item)
+	}
+	return items
+}

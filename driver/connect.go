@@ -117,7 +117,8 @@ func (c *connector) driverConfig(l *link, keyspace string) *gocql.ClusterConfig 
 			d.Hosts = append(slices.Clip(d.Hosts), node.Address)
 		}
 	}
-	adaptive := c.tuning.Flushing && cfg.WriteCoalesceWaitTime == d.WriteCoalesceWaitTime
+	// The wait for a reply starts when a write returns, which an adaptive one does early.
+	adaptive := c.tuning.Flushing && cfg.WriteCoalesceWaitTime == d.WriteCoalesceWaitTime && cfg.WriteTimeout <= cfg.Timeout
 	if d.WriteCoalesceWaitTime = cfg.WriteCoalesceWaitTime; adaptive {
 		d.WriteCoalesceWaitTime = 0
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -18,7 +19,10 @@ import (
 )
 
 // rangeSpy counts the range statements that are prepared, to show that a read was split.
-type rangeSpy struct{ seen atomic.Int64 }
+type rangeSpy struct {
+	seen  atomic.Int64
+	spoil int64 // how many of the first are made invalid
+}
 
 func (s *rangeSpy) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -32,7 +36,9 @@ type spiedConn struct {
 
 func (c spiedConn) Write(data []byte) (int, error) {
 	if bytes.Contains(data, []byte(`") <= ?`)) && !bytes.Contains(data, []byte(`token("k") FROM "`)) && !bytes.Contains(data, []byte(`"n") FROM "`)) {
-		c.spy.seen.Add(1)
+		if c.spy.seen.Add(1) <= c.spy.spoil {
+			data = bytes.Replace(data, []byte("<= ?"), []byte("<= !"), 1)
+		}
 	}
 	return c.Conn.Write(data)
 }
@@ -58,12 +64,15 @@ const (
 	pageSize   = 25
 )
 
+var squares = map[int]int{1: 1, 2: 4, 3: 9, 4: 16, 5: 25, 6: 36}
+
 func loadShapes(t *testing.T) (keyspace string, plain *gocql.Session) {
 	keyspace = testkit.Keyspace(t, 1,
 		"CREATE TABLE empty"+rowColumns, "CREATE TABLE tiny"+rowColumns, "CREATE TABLE skewed"+rowColumns,
 		"CREATE TABLE wide"+rowColumns+" WITH CLUSTERING ORDER BY (c DESC)", "CREATE TABLE deleted"+rowColumns,
 		`CREATE TABLE "Quoted" ("Te""nant" text, n int, "Order" int, pair tuple<int, text>, tags set<int>, PRIMARY KEY (("Te""nant", n), "Order"))`,
-		"CREATE TABLE statics (k int, c int, s int static, v text, PRIMARY KEY (k, c))")
+		"CREATE TABLE statics (k int, c int, s int static, v text, PRIMARY KEY (k, c))",
+		"CREATE TYPE point (x int)", "CREATE TABLE frozens (k int PRIMARY KEY, p frozen<point>, m frozen<map<int, int>>)")
 	plain = testkit.Plain(t, keyspace)
 	insert := func(table string, count int, partition func(i int) int) {
 		load(t, plain, "INSERT INTO "+table+" (k, c, v) VALUES (?, ?, ?)", count, func(i int) []any { return []any{partition(i), i, fmt.Sprint("v", i%3)} })
@@ -77,6 +86,7 @@ func loadShapes(t *testing.T) (keyspace string, plain *gocql.Session) {
 	load(t, plain, `INSERT INTO "Quoted" ("Te""nant", n, "Order", pair, tags) VALUES (?, ?, ?, (1, 'a'), ?)`, 1200, func(i int) []any {
 		return []any{fmt.Sprint("t", i%2), i / 6, i, []int{i, 1}}
 	})
+	load(t, plain, "INSERT INTO frozens (k, p, m) VALUES (?, {x: 1}, ?)", 500, func(i int) []any { return []any{i, squares} })
 	// A third of the ring is deleted whole, and elsewhere runs of rows and single ones.
 	for iter, k := plain.Query("SELECT DISTINCT k FROM deleted WHERE token(k) > 0 AND token(k) < 6000000000000000000").Iter(), 0; iter.Scan(&k); {
 		testkit.Exec(t, plain, fmt.Sprint("DELETE FROM deleted WHERE k = ", k))
@@ -124,6 +134,27 @@ func TestAgainstGocql(t *testing.T) {
 			}
 			if whole := spy.seen.Load() == before; whole != c.whole {
 				t.Errorf("%s: left whole: %v", c.text, whole)
+			}
+		}
+	})
+
+	t.Run("ranges that do not prepare", func(t *testing.T) {
+		saboteur := &rangeSpy{spoil: 1}
+		session := connect(t, testkit.Hosts(t), keyspace, func(cfg *driver.ClusterConfig) { cfg.Dialer, cfg.PageSize = saboteur, pageSize })
+		const text = "SELECT k FROM frozens WHERE p = ? ALLOW FILTERING"
+		point := map[string]any{"x": 1}
+		want := lines(t, plain.Query(text, point).Iter())
+		testkit.Eventually(t, "a read is split", func() bool {
+			same(t, text, lines(t, session.Query(text, point).Iter()), want)
+			return saboteur.seen.Load() > 0
+		})
+	})
+
+	t.Run("a checkpoint with a map among its values", func(t *testing.T) {
+		config := scan.Config{Where: "m = ?", Values: []any{squares}, Checkpoint: filepath.Join(t.TempDir(), "checkpoint")}
+		for range 5 {
+			if n, err := scan.Count(t.Context(), session, "frozens", config); n != 500 || err != nil {
+				t.Fatalf("counted %d: %v", n, err)
 			}
 		}
 	})

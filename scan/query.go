@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -38,10 +37,10 @@ func newQuery(ctx context.Context, session Session, table string, config Config,
 }
 
 func (q *query) prepare(ctx context.Context, session Session, table string) error {
-	if session == nil || reflect.ValueOf(session).IsZero() || engine.SessionOf(session) == nil {
+	s := engine.SessionOf(session)
+	if s == nil {
 		return errors.New("the session is nil")
 	}
-	s := engine.SessionOf(session)
 	if s.Closed() {
 		return errors.New("the session is closed")
 	}
@@ -71,7 +70,7 @@ func findTable(ctx context.Context, s *engine.Session, table string) (*schema.En
 	text := "SELECT * FROM " + strings.TrimSpace(table)
 	parsed, err := cql.Parse(text)
 	if err != nil || parsed.Table.Span.End != len(text) {
-		return nil, fmt.Errorf("%q is not a table name: write table or keyspace.table, with double quotes where CQL needs them", table)
+		return nil, fmt.Errorf("%q is not a table name: write table or keyspace.table, with double quotes around a reserved word or capitals", table)
 	}
 	keyspace, name := cmp.Or(parsed.Table.Keyspace, s.Keyspace), parsed.Table.Name
 	switch {
@@ -104,8 +103,8 @@ func (q *query) statement() (*cql.Statement, error) {
 		text += " WHERE " + q.Where + "\nALLOW FILTERING"
 	}
 	parsed, err := cql.Parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("the predicate in Where is not relations joined by AND: %w", err)
+	if syntax, failed := errors.AsType[*cql.SyntaxError](err); failed {
+		return nil, errors.New("the predicate in Where is not relations joined by AND: " + syntax.Message)
 	}
 	resolved := dml.Resolve(parsed, "", func(string, string) *schema.Table { return q.table })[0]
 	switch {

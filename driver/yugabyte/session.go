@@ -139,8 +139,8 @@ func NewTraceWriter(session *Session, w io.Writer) Tracer {
 
 // Raw returns a session of the wrapped driver, in the keyspace and with the
 // settings of s, for libraries that demand one. Its requests bypass the wrapper.
-// The first call opens connections of its own, which close with s. It is safe
-// for concurrent use.
+// The first call opens connections of its own, which close with s; it waits for
+// them as CreateSession does, and cannot be cancelled. It is safe for concurrent use.
 func Raw(s *Session) (*gocql.Session, error) {
 	s.rawMu.Lock()
 	defer s.rawMu.Unlock()

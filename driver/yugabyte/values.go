@@ -15,6 +15,9 @@ import (
 	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
+// PanicError is returned where gocql would panic, most often on a value that does not fit its column.
+type PanicError = engine.PanicError
+
 // NamedValue binds a value to a marker by name. If the first value of a query is named, all must be.
 func NamedValue(name string, value any) any {
 	return &engine.NamedValue{Name: name, Value: value}

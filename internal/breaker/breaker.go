@@ -11,14 +11,11 @@ import (
 	"github.com/cqlguard/cqlguard/guard"
 )
 
-// State is Closed, half-open or Open, numbered in that order.
+// State is closed, half-open or open, numbered in that order.
 type State = gobreaker.State
 
-// The states that callers act on.
-const (
-	Closed = gobreaker.StateClosed
-	Open   = gobreaker.StateOpen
-)
+// Closed is the state in which requests pass.
+const Closed = gobreaker.StateClosed
 
 // Outcome is what a request says about the thing that a breaker guards.
 type Outcome uint8

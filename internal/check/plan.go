@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -153,12 +154,19 @@ func overwriteCause(p *part, c *cell) *cause {
 	if p.limits.kind == server.YCQL {
 		types = "jsonb or blob"
 	}
+	advice, table := "add and remove items with + and -", p.table
+	if p.Kind == cql.Insert {
+		advice = "set it by an UPDATE, with + and -"
+	}
+	if p.Keyspace == "" {
+		table = strconv.Quote("*." + table)
+	}
 	return &cause{
 		column: c.Column,
 		span:   c.Span,
 		detail: "the whole collection " + c.Column + " is overwritten",
-		fix: fmt.Sprintf("add and remove items with + and -; or declare the column %s; or add to the policy "+
+		fix: fmt.Sprintf("%s; or declare the column %s; or add to the policy "+
 			"tables: {%s: {collections: single-writer}} if only this process writes these rows "+
-			"(insert-only if each is written once, diff if writes to a row never race)", types, p.table),
+			"(insert-only if each is written once, diff if writes to a row never race)", advice, types, table),
 	}
 }

@@ -104,7 +104,7 @@ func (d *delivery) run(ctx context.Context, m *Message) Reply {
 	last := Reply{Err: cluster.spec.Driver.ErrNoConnections, Class: fault.Unreachable}
 	var w walk
 	for w.advance(d); w.node != nil; {
-		reply, attempt := d.attempt(ctx, w.node, m)
+		reply, attempt := d.attempt(ctx, &w, m)
 		if reply.Class == fault.Unreachable && errors.Is(reply.Err, cluster.spec.Driver.ErrNoConnections) {
 			w.advance(d)
 			continue
@@ -151,11 +151,28 @@ func (d *delivery) run(ctx context.Context, m *Message) Reply {
 	return last
 }
 
-func (d *delivery) attempt(ctx context.Context, node *topology.Node, m *Message) (Reply, Attempt) {
-	attempt := Attempt{Node: node, Start: time.Now(), LaterPage: d.laterPage}
-	node.Load.InFlight.Add(1)
-	reply := d.sendOrEscape(ctx, node, m)
-	node.Load.InFlight.Add(-1)
+// attempt makes one exchange with the walk's node.
+func (d *delivery) attempt(ctx context.Context, w *walk, m *Message) (reply Reply, _ Attempt) {
+	c, attempt := d.call, Attempt{Node: w.node, Start: time.Now(), LaterPage: d.laterPage}
+	if m.Abort = d.stallOf(ctx, w); m.Abort != nil && ctx.Done() != nil {
+		either := merge(ctx.Done(), m.Abort)
+		defer either.release()
+		m.Abort = either.done
+	}
+	w.node.Load.InFlight.Add(1)
+	if c.rewriting == nil {
+		reply = d.link.Send(ctx, w.node, m)
+	} else {
+		reply = c.sendRewriting(ctx, d.link, w.node, m)
+	}
+	w.node.Load.InFlight.Add(-1)
+
+	switch {
+	case reply.Class != fault.Cancelled && errors.Is(reply.Err, context.Canceled) && isClosed(m.Abort):
+		reply = Reply{Err: errStalled, Class: fault.Broken}
+	case c.partlyUnavailable(reply):
+		reply.Class = fault.Unclear
+	}
 	attempt.End, attempt.Err = attempt.Start.Add(time.Since(attempt.Start)), reply.Err
 	if reply.Page != nil {
 		attempt.Rows = reply.Page.NumRows()

@@ -70,7 +70,7 @@ func (c *Call) bind(b *bound, out *Outgoing) (misfit bool, err error) {
 		values = make(dml.Values, n)
 	}
 	for i := range values {
-		if p.literals != nil && p.literals[i] != nil {
+		if p.lifts(i) {
 			values[i] = dml.Value{Bytes: p.literals[i]}
 			continue
 		}

@@ -5,36 +5,19 @@ import (
 	"errors"
 	"sync"
 	"time"
-
-	"github.com/cqlguard/cqlguard/internal/fault"
-	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
 // errStalled is shown to observers, but is never a call's result.
 var errStalled = errors.New("cqlguard: the node has stalled, so the read was moved to another")
 
-// sendOrEscape makes one attempt. A read stops waiting when its node stalls;
-// a write cannot, since it may yet be applied.
-func (d *delivery) sendOrEscape(ctx context.Context, node *topology.Node, m *Message) Reply {
-	if m.Abort = d.stallOf(ctx, node); m.Abort == nil {
-		return d.call.exchange(ctx, d.link, node, m)
-	}
-	if ctx.Done() != nil {
-		either := merge(ctx.Done(), m.Abort)
-		defer either.release()
-		m.Abort = either.done
-	}
-	reply := d.call.exchange(ctx, d.link, node, m)
-	if reply.Err != nil && reply.Class != fault.Cancelled && errors.Is(reply.Err, context.Canceled) && isClosed(m.Abort) {
-		return Reply{Err: errStalled, Class: fault.Broken}
-	}
-	return reply
-}
+// maxEscapes bounds the nodes that one read leaves, since the fault may be this host's own link.
+const maxEscapes = 2
 
-// stallOf returns a channel that closes when the node stalls, or nil if the attempt should wait regardless.
-func (d *delivery) stallOf(ctx context.Context, node *topology.Node) <-chan struct{} {
-	b := node.Breaker.Load()
-	if b == nil || d.call.own || d.custom != nil || !d.call.rereads() || !d.picker.HasChoice() {
+// stallOf returns a channel that closes when the walk's node stalls, or nil if the
+// attempt should wait regardless. A write must, since it may yet be applied.
+func (d *delivery) stallOf(ctx context.Context, w *walk) <-chan struct{} {
+	b := w.node.Breaker.Load()
+	if b == nil || w.escapes >= maxEscapes || d.call.own || d.custom != nil || !d.call.rereads() || !d.picker.HasChoice() {
 		return nil
 	}
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < mergeLag {

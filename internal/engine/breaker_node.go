@@ -50,6 +50,10 @@ func (c *Cluster) tickNodes() time.Duration {
 }
 
 func (c *Cluster) tickNode(node *topology.Node, b *breaker.Node) {
+	// Bytes count, and not whole replies, since a large one can take long to arrive.
+	if node.Load.Heard.Swap(false) {
+		b.Answered()
+	}
 	if probed := b.Tick(node.Load.InFlight.Load() > 0); probed != nil {
 		c.background.Go(func() { probed(c.probe(node, b.Settings().Stall)) })
 	}
@@ -88,7 +92,7 @@ func (w *walk) judge(c *Call, reply Reply) {
 		}
 	case reply.Class == fault.Cancelled:
 		b.Deserted()
-	case reply.Class == fault.Broken, reply.Code == codeOverloaded, reply.Code == codeBootstrapping:
+	case reply.Class == fault.Broken, reply.Code == fault.CodeOverloaded, reply.Code == fault.CodeBootstrapping:
 		b.Count(breaker.Failure)
 	case reply.FromServer && reply.Class.Transient():
 		w.doubted = w.node

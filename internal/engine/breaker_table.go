@@ -11,16 +11,6 @@ import (
 	"github.com/cqlguard/cqlguard/internal/telemetry"
 )
 
-// The protocol's error codes that breakers and retries tell apart.
-const (
-	codeUnavailable   = 0x1000
-	codeOverloaded    = 0x1001
-	codeBootstrapping = 0x1002
-	codeWriteTimeout  = 0x1100
-	codeReadTimeout   = 0x1200
-	codeReadFailure   = 0x1300
-)
-
 // tableBreaker returns nil unless the call is to exactly one table.
 func (c *Call) tableBreaker() *breaker.Table {
 	target := c.Target()
@@ -95,10 +85,10 @@ func tableOutcome(reply Reply) breaker.Outcome {
 
 func inTrouble(reply Reply) bool {
 	switch reply.Code {
-	case codeUnavailable, codeOverloaded, codeWriteTimeout, codeReadTimeout:
+	case fault.CodeUnavailable, fault.CodeOverloaded, fault.CodeWriteTimeout, fault.CodeReadTimeout:
 		return true
 	}
-	return reply.Code == codeInvalid && reply.Class == fault.Unclear // YCQL's word for the same
+	return reply.Code == fault.CodeInvalid && reply.Class == fault.Unclear // YCQL's word for the same
 }
 
 func tableBreakerName(table *breaker.Table) telemetry.Breaker {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
+	"github.com/cqlguard/cqlguard/internal/fault"
 )
 
 // The reasons, besides the server's and the policy's, for which a bulk write is refused or fails.
@@ -17,6 +18,8 @@ var (
 	ErrUnanalysed    = errors.New("cqlguard: the statement cannot be a bulk write")
 	ErrSchemaChanged = errors.New("cqlguard: the table's key or column types changed after the write's values were encoded")
 )
+
+var errPrepareTimeout = fmt.Errorf("cqlguard: the statement was not prepared in time: %w", context.DeadlineExceeded)
 
 // ValueError is a value that does not fit its marker.
 type ValueError struct {
@@ -38,7 +41,6 @@ type Write struct {
 
 	plan        *plan
 	values, old dml.Values // as in bound
-	position    int64      // on the ring, if Destination is set
 }
 
 var scratchCalls = sync.Pool{New: func() any { return new(scratchCall) }}
@@ -98,7 +100,7 @@ func (s *Session) refusal(b *bound, given int) error {
 	case b.misfit != nil:
 		return b.misfit
 	case shape.description == nil && !shape.keep:
-		return fmt.Errorf("cqlguard: the statement was not prepared in time: %w", context.DeadlineExceeded)
+		return errPrepareTimeout
 	case b.values == nil || !p.prepared && given > 0:
 		return fmt.Errorf("%w: the driver cannot encode its values ahead; write a tuple as (?, ?)", ErrUnanalysed)
 	}
@@ -112,7 +114,7 @@ func (s *Session) whyUnparsed(text string) error {
 	}
 	// The driver would run a text that it does not prepare.
 	if s.Cluster.spec.Driver.Prepares(text) {
-		if reply := s.Cluster.describe(text); reply.Code == codeSyntax {
+		if reply := s.Cluster.describe(text); reply.Code == fault.CodeSyntax {
 			return reply.Err
 		}
 	}
@@ -142,6 +144,9 @@ func cloneValues(values dml.Values) dml.Values {
 	}
 	return clone
 }
+
+// ForgetOld has the write's pairs sent as overwrites.
+func (w *Write) ForgetOld() { w.old = nil }
 
 // Bytes is the length of the write in a request.
 func (w *Write) Bytes() int {

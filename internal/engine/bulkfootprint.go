@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
@@ -46,7 +45,7 @@ func extend(hash uint64, part []byte) uint64 {
 	return maphash.Comparable(footprintSeed, [2]uint64{hash, maphash.Bytes(footprintSeed, part)})
 }
 
-// survey sets the write's footprint and position.
+// survey sets the write's footprint.
 func (w *Write) survey(settings *check.Settings) {
 	shape := w.plan.shape
 	s, cassandra := weigh.Expand(shape.parts[0], w.values), shape.kind == server.Cassandra
@@ -77,9 +76,9 @@ func (w *Write) survey(settings *check.Settings) {
 		}
 		w.Path[1] = extend(w.Path[1], part)
 	}
-	if !settings.Disabled(guard.Routing) && !shape.cluster.spec.RoundRobin {
-		if w.position, known = position(shape.kind, parts, types); known {
-			w.Destination = w.destination()
+	if shape.cluster.routes(settings) {
+		if at, known := position(shape.kind, parts, types); known {
+			w.Destination = shape.destination(at)
 		}
 	}
 	oneRow := w.surveyRow(s, parts[:0])
@@ -146,19 +145,14 @@ func holdsSetOrMap(t cql.Type) bool {
 }
 
 // destination names Cassandra's replicas in any order, or YCQL's tablet leader.
-func (w *Write) destination() (hash uint64) {
-	shape := w.plan.shape
-	picker := shape.cluster.Topology.Pick(w.route(true))
+func (s *shape) destination(position int64) (hash uint64) {
+	picker := s.cluster.Topology.Pick(topology.Route{Table: s.tables[0], Position: position, Known: true})
 	for _, node := range picker.Replicas() {
-		if hash += maphash.Comparable(footprintSeed, node); shape.kind == server.YCQL {
+		if hash += maphash.Comparable(footprintSeed, node); s.kind == server.YCQL {
 			break
 		}
 	}
 	return hash
-}
-
-func (w *Write) route(known bool) topology.Route {
-	return topology.Route{Table: w.plan.shape.tables[0], Position: w.position, Known: known}
 }
 
 func writesCounters(s *dml.Statement) bool {

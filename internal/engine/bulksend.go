@@ -25,12 +25,6 @@ type Outcome struct {
 	Divisible bool
 }
 
-const (
-	codeServerError  = 0x0000
-	codeWriteFailure = 0x1500
-	codeUnauthorized = 0x2100
-)
-
 // maxReplans allows for a change of schema that reaches the nodes one by one.
 const maxReplans = 4
 
@@ -78,7 +72,7 @@ func (s *Session) sendWrites(ctx context.Context, writes []*Write, timestamp int
 	if target := writes[0].plan.shape.parts[0]; memory.Watched(rewrite.Table{Keyspace: target.Keyspace, Name: target.Table.Name}, 0, memory.Generation()) {
 		timestamp = 0
 	}
-	c := &Call{Statements: make([]Statement, len(writes)), route: writes[0].route(writes[0].Destination != 0), Options: Options{
+	c := &Call{Statements: make([]Statement, len(writes)), Options: Options{
 		Context: ctx, Consistency: defaults.Consistency, Tracer: defaults.Tracer,
 		DefaultTimestamp: defaults.DefaultTimestamp, Timestamp: timestamp,
 		Batch: len(writes) > 1, BatchType: byte(cql.Unlogged),
@@ -100,11 +94,11 @@ func (s *Session) sendWrites(ctx context.Context, writes []*Write, timestamp int
 	switch {
 	case errors.Is(reply.Err, s.Cluster.spec.Driver.ErrSessionClosed):
 	case reply.Class == fault.Permanent:
-		refused := c.nothingApplied(reply) || errors.Is(reply.Err, ErrStale) || reply.Code == codeUnauthorized
+		refused := c.nothingApplied(reply) || errors.Is(reply.Err, ErrStale) || reply.Code == fault.CodeUnauthorized
 		// YCQL can fail a batch halfway, but not one statement.
 		o.Divisible, o.MaybeApplied = true, !refused && (c.Batch || !reply.FromServer)
 	case reply.FromServer:
-		o.Divisible = reply.Code == codeServerError || reply.Code == codeWriteFailure
+		o.Divisible = reply.Code == fault.CodeServer || reply.Code == fault.CodeWriteFailure
 	default:
 		stamped := c.DefaultTimestamp && s.Cluster.Topology.Kind() == server.Cassandra
 		o.MayOvertake = o.MaybeApplied && !stamped
@@ -142,8 +136,6 @@ func (s *Session) replan(ctx context.Context, w *Write) bool {
 	w.plan, w.values, w.old = p, values, nil
 	return true
 }
-
-func (p *plan) lifts(marker int) bool { return p.literals != nil && p.literals[marker] != nil }
 
 // sameKey reports whether an order that was worked out for one table holds for the other.
 func sameKey(old, next *schema.Table) bool {

@@ -135,16 +135,28 @@ type Call struct {
 
 // Execute runs a call and returns its first page. The caller then reads further
 // pages with Next, and ends the call with Finish.
-func (s *Session) Execute(c *Call) Reply {
-	if err := s.begin(c); err != nil {
+func (s *Session) Execute(c *Call) (reply Reply) {
+	start := time.Now()
+	err := s.analyse(c)
+	if r := recorder(s.telemetry, s.Guard); r != nil {
+		c.beginObservation(r, start, err == nil)
+	}
+	if err != nil {
 		return c.failed(err)
 	}
 	c.locate()
 	if err := c.check(); err != nil {
 		return c.failed(err)
 	}
-	c.message = c.newMessage(c.PageState)
-	reply := c.first()
+	switch c.message = c.newMessage(c.PageState); {
+	case !c.selects():
+		reply = c.write()
+	case c.splittable() && countsRows(c.Target().Statement):
+		reply = c.count()
+	default:
+		reply = c.send(&c.message)
+	}
+	reply.elapsed = time.Since(start)
 	c.Consistency = c.message.Consistency
 	if c.changesSchema() {
 		s.Cluster.Schema.Invalidate()
@@ -201,6 +213,8 @@ func (c *Call) newMessage(pageState []byte) Message {
 	}
 	return m
 }
+
+func (c *Call) selects() bool { return !c.Batch && len(c.bound) == 1 && c.bound[0].plan.shape.reads }
 
 func (c *Call) changesSchema() bool { return len(c.bound) == 1 && c.bound[0].plan.shape.changesSchema }
 

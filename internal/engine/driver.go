@@ -1,7 +1,7 @@
 // Package engine is the one path that every query, batch and page takes,
 // whatever the driver:
 //
-//	plan -> bind -> guard -> rewrite -> route -> attempt -> observe
+//	plan -> bind -> route -> guard -> split or rewrite -> attempt -> observe
 //
 // [Session.Execute] reads as that list. Whenever a step is unsure, the caller's
 // own statement is sent instead.
@@ -85,10 +85,16 @@ type Reply struct {
 	elapsed time.Duration // for the page, over all its attempts
 }
 
-// The protocol's error codes that the engine acts on.
+// The protocol's consistency levels that the engine acts on.
 const (
-	codeSyntax  = 0x2000
-	codeInvalid = 0x2200
+	anyNode     = 0x00
+	one         = 0x01
+	quorum      = 0x04
+	allReplicas = 0x05
+	localQuorum = 0x06
+	serial      = 0x08
+	localSerial = 0x09
+	localOne    = 0x0A
 )
 
 // Page is one page of rows, as a driver's iterator.

@@ -136,7 +136,7 @@ func (p *plan) keepsBindable() bool {
 func (c *Call) whyUnrouted(b *bound) *check.Reason {
 	s := b.plan.shape
 	if c.route.Known || len(s.parts) == 0 || s.description == nil || s.kind == server.Unknown ||
-		b.values == nil && len(s.parsed.Markers) > 0 || c.settings.Disabled(guard.Routing) || c.session.Cluster.spec.RoundRobin {
+		b.values == nil && len(s.parsed.Markers) > 0 || !c.session.Cluster.routes(c.settings) {
 		return nil
 	}
 	part, entry := s.parts[0], s.entries[0]

@@ -8,15 +8,6 @@ import (
 	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
-// The protocol's consistency levels that the engine acts on.
-const (
-	one         = 0x01
-	localQuorum = 0x06
-	serial      = 0x08
-	localSerial = 0x09
-	localOne    = 0x0A
-)
-
 // hedge asks another node when one is slow, so that a stalled node holds up no plan.
 type hedge struct{}
 

@@ -37,21 +37,14 @@ func ObserveFindings(g *check.Guard, source *telemetry.Source) {
 	}
 }
 
-// begin analyses a call and puts its span into its context. The span starts
-// afterwards, so that a sampler sees its name, but is dated from before.
-func (s *Session) begin(c *Call) error {
-	r := recorder(s.telemetry, s.Guard)
-	if r == nil {
-		return s.analyse(c)
-	}
-	start := time.Now()
-	err := s.analyse(c)
+// beginObservation puts the call's span into its context. The span starts once
+// the call is analysed, so that a sampler sees its name, but is dated from before.
+func (c *Call) beginObservation(r *telemetry.Recorder, start time.Time, analysed bool) {
 	c.observed.operation = r.Start(c.Context, telemetry.Request{
 		Statement: c.shown(), Start: start, Consistency: c.Consistency, PageSize: c.PageSize, ScanPage: c.ScanPage,
-		Idempotent: err == nil && c.replayable(), Reads: !c.Batch && len(c.bound) == 1 && c.bound[0].plan.shape.reads,
+		Idempotent: analysed && c.replayable(), Reads: c.selects(),
 	})
 	c.Context = c.observed.operation
-	return err
 }
 
 // MayBeAbandoned is called when Finish is left to a reader who might never get to it.

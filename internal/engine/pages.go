@@ -60,8 +60,10 @@ func (c *Call) nextWhole() Reply {
 }
 
 func (c *Call) fetch(state []byte) Reply {
-	m := c.newMessage(state)
-	return c.send(&m)
+	m, start := c.newMessage(state), time.Now()
+	reply := c.send(&m)
+	reply.elapsed = time.Since(start)
+	return reply
 }
 
 // Finish ends a call whose reader is done, after that many rows. It is called once.

@@ -112,6 +112,8 @@ func (pl *planner) plan(ctx context.Context, key planKey) (*plan, error) {
 	return p, nil
 }
 
+func (p *plan) lifts(marker int) bool { return p.literals != nil && p.literals[marker] != nil }
+
 func (p *plan) holds(ctx context.Context) bool { return p.shape.current(ctx) && !expired(p.expires) }
 
 func expired(t time.Time) bool { return !t.IsZero() && time.Now().After(t) }

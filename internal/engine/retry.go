@@ -2,11 +2,12 @@ package engine
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/cqlguard/cqlguard/guard"
+	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/fault"
+	"github.com/cqlguard/cqlguard/internal/weigh"
 )
 
 // The bounds of the wait before a read is sent again.
@@ -36,7 +37,7 @@ func (c *Call) retry(ctx context.Context, attempts int, consistency uint16, repl
 func (c *Call) retriesItself(attempts int, reply Reply) bool {
 	limits := c.settings.Retries
 	// A read failure, such as too many tombstones, is as costly as it is certain to recur.
-	return c.rereads() && reply.Class.Transient() && reply.Code != codeReadFailure &&
+	return c.rereads() && reply.Class.Transient() && reply.Code != fault.CodeReadFailure &&
 		attempts <= limits.Attempts && c.session.Cluster.budget.Spend(limits.Budget)
 }
 
@@ -47,13 +48,7 @@ func backOff(ctx context.Context, attempts int, reply Reply) error {
 	if attempts <= 1 && !reply.FromServer {
 		return nil
 	}
-	limit := min(minBackoff<<min(attempts-1, 10), maxBackoff)
-	select {
-	case <-time.After(limit/2 + rand.N(limit/2)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return fault.BackOff(ctx, min(minBackoff<<min(attempts-1, 10), maxBackoff))
 }
 
 // askCaller does not wait out a policy that sleeps past the end of ctx.
@@ -79,7 +74,30 @@ func (c *Call) askCaller(ctx context.Context, attempts int, consistency uint16, 
 }
 
 func (c *Call) reads() bool {
-	return c.own || !c.Batch && c.bound[0].plan.shape.reads && c.Idempotence != Denied
+	return c.own || c.selects() && c.Idempotence != Denied
+}
+
+// partlyUnavailable reports whether a write that met Unavailable may have been applied.
+// Cassandra looks for replicas one partition at a time, as it writes them, and
+// for a conditional write once more after its proposal has been accepted.
+func (c *Call) partlyUnavailable(reply Reply) bool {
+	if reply.Code != fault.CodeUnavailable || c.selects() {
+		return false
+	}
+	var partitions weigh.Partitions
+	for _, b := range c.bound {
+		s := b.plan.shape
+		if s.conditional || len(s.parts) == 0 {
+			return true
+		}
+		for _, part := range s.parts {
+			if key, single := dml.Key(nil, weigh.Expand(part, b.values).Partition, b.values); !single || len(key) == 0 {
+				return true
+			}
+			partitions.Add(part, b.values)
+		}
+	}
+	return partitions.Count() > 1
 }
 
 // replayable reports whether the call may be applied twice. The caller's word

@@ -49,13 +49,10 @@ type rewriting struct {
 	unclear  bool
 }
 
-// sendRewritten sends the first page. Only its first attempt carries changes in
+// write sends anything but a SELECT. Only its first attempt carries changes in
 // the place of overwrites; any other is the caller's own, which is right
 // whatever became of the first.
-func (c *Call) sendRewritten() (reply Reply) {
-	if !c.Batch && c.bound[0].plan.shape.reads {
-		return c.send(&c.message)
-	}
+func (c *Call) write() (reply Reply) {
 	targets := c.findTargets()
 	generation := memory.Generation()
 	scopes := c.watchedScopes(0, generation)
@@ -108,12 +105,9 @@ func (r *rewriting) release() {
 	}
 }
 
-// exchange makes one attempt at one node.
-func (c *Call) exchange(ctx context.Context, link Link, node *topology.Node, m *Message) Reply {
+// sendRewriting is Link.Send for a call that has collections to rewrite or follow.
+func (c *Call) sendRewriting(ctx context.Context, link Link, node *topology.Node, m *Message) Reply {
 	r := c.rewriting
-	if r == nil {
-		return link.Send(ctx, node, m)
-	}
 	r.mu.Lock()
 	r.attempts++
 	r.node = node
@@ -127,7 +121,7 @@ func (c *Call) exchange(ctx context.Context, link Link, node *topology.Node, m *
 	if !sent {
 		reply = link.Send(ctx, node, m)
 	}
-	if reply.Class.MaybeApplied() && !reply.Unprepared {
+	if (reply.Class.MaybeApplied() || c.partlyUnavailable(reply)) && !reply.Unprepared {
 		r.mu.Lock()
 		r.unclear = true
 		r.mu.Unlock()
@@ -145,7 +139,7 @@ func (c *Call) sendChanged(ctx context.Context, link Link, node *topology.Node, 
 	}
 	m.Statements = r.changed
 	reply := link.Send(ctx, node, &m)
-	refused := reply.FromServer && reply.Class == fault.Permanent && (c.nothingApplied(reply) || reply.Code == codeUnauthorized || c.replayable())
+	refused := reply.FromServer && reply.Class == fault.Permanent && (c.nothingApplied(reply) || reply.Code == fault.CodeUnauthorized || c.replayable())
 	if !refused && !errors.Is(reply.Err, ErrStale) {
 		return reply, true
 	}
@@ -156,11 +150,6 @@ func (c *Call) sendChanged(ctx context.Context, link Link, node *topology.Node, 
 	}
 	r.abandon(rewrite.Refused)
 	return Reply{}, false
-}
-
-// isStale reports whether the server no longer takes a text as it was described.
-func isStale(reply Reply) bool {
-	return errors.Is(reply.Err, ErrStale) || reply.Unprepared && reply.Class == fault.Permanent
 }
 
 // abandon gives a reason to each target that has none.

@@ -16,13 +16,6 @@ import (
 	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
-// The protocol's consistency levels that rewriting acts on.
-const (
-	anyNode     = 0x00
-	quorum      = 0x04
-	allReplicas = 0x05
-)
-
 const maxReadsAtOnce = 16
 
 // planChanges gives each target a change or a reason.

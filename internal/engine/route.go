@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/cqlguard/cqlguard/guard"
+	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/route"
@@ -17,7 +18,7 @@ func (c *Call) locate() {
 		c.route.Ordered = c.route.Ordered || b.plan.shape.conditional
 		c.route.AnyReplica = c.Consistency == one && b.plan.shape.reads
 	}
-	if c.settings.Disabled(guard.Routing) || c.session.Cluster.spec.RoundRobin {
+	if !c.session.Cluster.routes(c.settings) {
 		return
 	}
 	var partBuffer [4][]byte
@@ -41,6 +42,11 @@ func (c *Call) locate() {
 			}
 		}
 	}
+}
+
+// routes reports whether requests go to replicas.
+func (c *Cluster) routes(settings *check.Settings) bool {
+	return !settings.Disabled(guard.Routing) && !c.spec.RoundRobin
 }
 
 func partitionKey(key []dml.Restriction, values dml.Values, parts [][]byte, types []cql.Type, typed bool) ([][]byte, []cql.Type, bool) {

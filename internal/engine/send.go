@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
-	"time"
+	"slices"
 
 	"github.com/cqlguard/cqlguard/internal/fault"
 	"github.com/cqlguard/cqlguard/internal/server"
@@ -22,20 +22,27 @@ const (
 
 // send fetches one page, stepping down as needed.
 func (c *Call) send(m *Message) Reply {
-	for start, step := time.Now(), c.step; ; {
+	for step := c.step; ; {
 		if step != tuned {
 			c.stepDown(step)
 			m.Statements = c.out
 		}
+		if c.ScanPage && c.out[0].Description == nil && slices.ContainsFunc(c.Statements[0].Values, isEncoded) {
+			return c.failed(errRangeUnprepared)
+		}
 		reply := c.deliver(m)
-		if errors.Is(reply.Err, ErrStale) || c.step == tuned && reply.Unprepared && reply.Class == fault.Permanent {
+		if c.step == tuned && isStale(reply) {
 			c.forgetShapes()
 		}
 		if step = c.nextStep(reply); step == c.step {
-			reply.elapsed = time.Since(start)
 			return reply
 		}
 	}
+}
+
+// isStale reports whether the server no longer takes a text as it was described.
+func isStale(reply Reply) bool {
+	return errors.Is(reply.Err, ErrStale) || reply.Unprepared && reply.Class == fault.Permanent
 }
 
 func (c *Call) stepDown(to step) {
@@ -62,7 +69,7 @@ func (c *Call) nextStep(reply Reply) step {
 		return c.step
 	case c.step == tuned && c.tunedDiffers() && c.nothingApplied(reply):
 		return plain
-	case reply.Code == codeSyntax && c.plainDiffers():
+	case reply.Code == fault.CodeSyntax && c.plainDiffers():
 		return verbatim // the message gives a position in the text
 	}
 	return c.step
@@ -90,10 +97,10 @@ func (c *Call) plainDiffers() bool {
 // Cassandra validates all of a request before it writes; YCQL uses the same code
 // for failures while running.
 func (c *Call) nothingApplied(reply Reply) bool {
-	if reply.Unprepared || reply.Code == codeSyntax {
+	if reply.Unprepared || reply.Code == fault.CodeSyntax {
 		return true
 	}
-	return reply.Code == codeInvalid && c.session.Cluster.Topology.Kind() == server.Cassandra
+	return reply.Code == fault.CodeInvalid && c.session.Cluster.Topology.Kind() == server.Cassandra
 }
 
 // forgetShapes is called when the server disagrees with what was planned.

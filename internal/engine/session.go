@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"reflect"
 	"sync/atomic"
 
 	"github.com/cqlguard/cqlguard/internal/check"
@@ -83,5 +84,10 @@ func (h Handle) engineSession() *Session { return h.session }
 // Handle returns what a driver's Session embeds.
 func (s *Session) Handle() Handle { return Handle{s} }
 
-// SessionOf returns the session that h holds.
-func SessionOf(h Holder) *Session { return h.engineSession() }
+// SessionOf returns the session that h holds, or nil if h is nil or was never opened.
+func SessionOf(h Holder) *Session {
+	if h == nil || reflect.ValueOf(h).IsZero() {
+		return nil
+	}
+	return h.engineSession()
+}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -84,6 +85,14 @@ func (c *Call) newScan() *Scan {
 	}
 	scan.caller = c.Caller
 	return scan
+}
+
+// A range's values are already encoded, so it can be sent only as it was described.
+var errRangeUnprepared = errors.New("cqlguard: the statement for a range is not prepared")
+
+func isEncoded(value any) bool {
+	_, encoded := value.(dml.Value)
+	return encoded
 }
 
 // split decides, page by page, whether a scan goes on as the caller's own query

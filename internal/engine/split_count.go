@@ -27,11 +27,8 @@ const (
 	CountPageSize = 5000
 )
 
-// first returns the first page of a call.
-func (c *Call) first() Reply {
-	if !c.splittable() || !countsRows(c.Target().Statement) {
-		return c.sendRewritten()
-	}
+// count answers a count of a whole table, as a sum of ranges if it is large.
+func (c *Call) count() Reply {
 	size := &c.bound[0].plan.shape.tableSize
 	if size.Load() == sizeUnknown {
 		size.Store(c.sampleSize())

@@ -3,12 +3,9 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/ranges"
@@ -86,7 +83,7 @@ func (s *Session) NewScan(parsed *cql.Statement, table *schema.Entry, values []a
 		session: s, parsed: parsed, hashed: hashed, counts: countsRows(parsed), values: slices.Clip(values),
 		text:       parsed.Rewrite([]cql.Edit{{Span: cql.Span{Start: end, End: end}, Text: keyword + bounds + " "}}),
 		sampleText: "SELECT token" + key + " FROM " + cql.QuoteName(name.Keyspace) + "." + cql.QuoteName(name.Name) + " WHERE " + bounds,
-		routed:     !s.Guard.Settings().Disabled(guard.Routing) && !s.Cluster.spec.RoundRobin,
+		routed:     s.Cluster.routes(s.Guard.Settings()),
 		route: topology.Route{
 			Table: t.Table(name.Keyspace, name.Name, table.Replication), AnyReplica: options.Consistency == one,
 			Local: options.Consistency == localOne || options.Consistency == localQuorum,
@@ -243,28 +240,10 @@ func eachInteger(reply Reply, each func(int64)) error {
 	})
 }
 
-// Identity prepares the scan, and returns text that differs if the statement or
-// its values do. Checkpoints store its digest, so it must stay as it is.
-func (s *Scan) Identity(ctx context.Context) (string, error) {
-	c := s.newCall(ctx, s.text, s.values, ranges.Request{Part: ranges.Part{Span: s.Space()}})
-	if err := s.session.Analyse(&c.Call); err != nil {
-		return "", err
-	}
-	b := c.bound[0]
-	if b.values == nil {
-		return fmt.Sprintf("%q %v", s.text, s.values), b.misfit
-	}
-	identity := strconv.Quote(s.text)
-	for _, value := range b.callersValues() {
-		identity += fmt.Sprintf(" %t:%x", value.Bytes != nil, value.Bytes)
-	}
-	return identity, nil
-}
-
 // callersValues returns the encoded values without those of lifted literals.
 func (b *bound) callersValues() (values dml.Values) {
 	for i, value := range b.values {
-		if b.plan.literals == nil || b.plan.literals[i] == nil {
+		if !b.plan.lifts(i) {
 			values = append(values, value)
 		}
 	}

@@ -7,35 +7,18 @@ import (
 	"github.com/cqlguard/cqlguard/internal/server"
 )
 
-// The protocol's error codes that are not always permanent.
-const (
-	codeServer          = 0x0000
-	codeUnavailable     = 0x1000
-	codeOverloaded      = 0x1001
-	codeBootstrapping   = 0x1002
-	codeTruncate        = 0x1003
-	codeWriteTimeout    = 0x1100
-	codeReadTimeout     = 0x1200
-	codeReadFailure     = 0x1300
-	codeWriteFailure    = 0x1500
-	codeCDCWriteFailure = 0x1600
-	codeCASWriteUnknown = 0x1700
-	codeInvalid         = 0x2200
-	codeUnprepared      = 0x2500
-)
-
 // Classify sorts an error that a server sent, given its code and the server's
 // own message. While the kind is unknown, YCQL's errors are known by their text.
 func Classify(code int, message string, kind server.Kind) Class {
 	switch code {
-	case codeUnavailable, codeBootstrapping, codeUnprepared:
+	case CodeUnavailable, CodeBootstrapping, CodeUnprepared:
 		return Rejected
-	case codeOverloaded:
+	case CodeOverloaded:
 		return Overloaded
-	case codeServer, codeTruncate, codeWriteTimeout, codeReadTimeout, codeReadFailure,
-		codeWriteFailure, codeCDCWriteFailure, codeCASWriteUnknown:
+	case CodeServer, CodeTruncate, CodeWriteTimeout, CodeReadTimeout, CodeReadFailure,
+		CodeWriteFailure, CodeCDCWriteFailure, CodeCASWriteUnknown:
 		return Unclear
-	case codeInvalid:
+	case CodeInvalid:
 		if kind != server.Cassandra {
 			return classifyInvalid(message)
 		}

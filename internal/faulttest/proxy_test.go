@@ -17,9 +17,14 @@ const (
 	delay          // each chunk is held for lag
 	blackHole      // nothing is passed on, so sockets fill up
 	refuse
+	trickle // trickleBytes are passed on every trickleLag
 )
 
-const lag = 3 * time.Second
+const (
+	lag          = 3 * time.Second
+	trickleLag   = 25 * time.Millisecond
+	trickleBytes = 4 << 10
+)
 
 // proxy is a dialer whose connections pass through TCP relays on loopback.
 type proxy struct {
@@ -95,7 +100,12 @@ func (p *proxy) copy(r *relay, host string, to, from net.Conn) {
 	defer p.close(r)
 	buffer := make([]byte, 64<<10)
 	for {
-		n, err := from.Read(buffer)
+		room := buffer
+		if p.mode(host) == trickle {
+			room = buffer[:trickleBytes]
+			time.Sleep(trickleLag)
+		}
+		n, err := from.Read(room)
 		for due := time.Now().Add(lag); !r.closed.Load(); time.Sleep(10 * time.Millisecond) {
 			if m := p.mode(host); m != blackHole && (m != delay || time.Now().After(due)) {
 				break

@@ -247,3 +247,45 @@ func TestANewSessionOutlivesOneFromBeforeAnOutage(t *testing.T) {
 	old.Close()
 	must(t, fresh.Query(read, 1).Exec())
 }
+
+func TestUnavailableIsUnclearUnlessOnePartitionWasWritten(t *testing.T) {
+	cluster := newStandIn(t)
+	c := connect(t, cluster.Hosts, cluster.Port, retrying)
+	sent := failRequests(cluster, standin.Fault{Err: standin.ErrUnavailable})
+	const increment = "UPDATE ks.counters SET n = n + 1 WHERE id = ?"
+	batchOf := func(kind driver.BatchType, text string, ids ...int) func() error {
+		b := c.NewBatch(kind)
+		for _, id := range ids {
+			b.Query(text, id)
+		}
+		return func() error { return c.ExecuteBatch(b) }
+	}
+	for name, test := range map[string]struct {
+		send func() error
+		want int64
+	}{
+		"one partition":         {c.Query(increment, 1).Exec, 3},
+		"a batch in one":        {batchOf(driver.CounterBatch, increment, 1, 1), 3},
+		"a batch in two":        {batchOf(driver.CounterBatch, increment, 1, 2), 1},
+		"a conditional write":   {c.Query(write+" IF EXISTS", 1).Exec, 1},
+		"two idempotent writes": {batchOf(driver.UnloggedBatch, write, 1, 2), 3},
+	} {
+		_, unavailable := errors.AsType[*driver.RequestErrUnavailable](test.send())
+		if got := sent.Swap(0); !unavailable || got != test.want {
+			t.Errorf("%s: sent %d times, want %d; unavailable: %t", name, got, test.want, unavailable)
+		}
+	}
+}
+
+func TestAReplyThatTricklesInIsNoStall(t *testing.T) {
+	cluster, p := newStandIn(t), new(proxy)
+	c := connect(t, cluster.Hosts, cluster.Port, through(p), withBreaker(guard.Breaker{Stall: time.Second}))
+	must(t, c.Query("UPDATE ks.items SET v = ? WHERE id = 1", string(make([]byte, 100*trickleBytes))).Exec())
+	for _, host := range cluster.Hosts {
+		p.set(host, trickle)
+	}
+	must(t, c.Query(read, 1).Exec())
+	if sent := len(cluster.TakeRequests(standin.Read)); sent != 1 {
+		t.Errorf("the read was sent %d times", sent)
+	}
+}

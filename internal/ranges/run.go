@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cqlguard/cqlguard/internal/fault"
 	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
@@ -285,10 +285,8 @@ func (r *Run[P]) nextPage(ctx context.Context, part *Part) (Page[P], error) {
 			return page, &Error{part.Span, page.Err}
 		}
 
-		select {
-		case <-time.After(backoff/2 + rand.N(backoff/2+1)):
-		case <-ctx.Done():
-			return page, ctx.Err()
+		if err := fault.BackOff(ctx, backoff); err != nil {
+			return page, err
 		}
 		backoff = min(2*backoff, maxBackoff)
 		request.PageSize = max(request.PageSize/2, min(request.PageSize, 100))

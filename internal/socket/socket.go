@@ -12,6 +12,16 @@ import (
 type Load struct {
 	Sockets  atomic.Int32
 	InFlight atomic.Int32
+	// Heard is set whenever bytes arrive, for whoever watches the node to clear.
+	Heard atomic.Bool
+}
+
+func (l *Load) read(conn net.Conn, buffer []byte) (int, error) {
+	n, err := conn.Read(buffer)
+	if n > 0 && !l.Heard.Load() {
+		l.Heard.Store(true)
+	}
+	return n, err
 }
 
 // Wrap counts conn in load until it is closed. If adaptive is set, writes are
@@ -26,22 +36,26 @@ func Wrap(conn net.Conn, load *Load, adaptive bool) net.Conn {
 		return conn.Close()
 	})
 	if tcp, ok := conn.(*net.TCPConn); ok {
-		return &countedTCP{tcp, closeOnce}
+		return &countedTCP{tcp, load, closeOnce}
 	}
-	return &counted{conn, closeOnce}
+	return &counted{conn, load, closeOnce}
 }
 
 type counted struct {
 	net.Conn
+	load  *Load
 	close func() error
 }
 
-func (c *counted) Close() error { return c.close() }
+func (c *counted) Read(buffer []byte) (int, error) { return c.load.read(c.Conn, buffer) }
+func (c *counted) Close() error                    { return c.close() }
 
 // countedTCP keeps the vectored write that gocql's own coalescing relies on.
 type countedTCP struct {
 	*net.TCPConn
+	load  *Load
 	close func() error
 }
 
-func (c *countedTCP) Close() error { return c.close() }
+func (c *countedTCP) Read(buffer []byte) (int, error) { return c.load.read(c.TCPConn, buffer) }
+func (c *countedTCP) Close() error                    { return c.close() }

@@ -141,6 +141,9 @@ func (c *conn) fail(h header, err error) {
 		e = &Error{Message: err.Error()}
 	}
 	b := body{}.int(e.Code).string(e.Message[:min(len(e.Message), 4096)])
+	if e == ErrUnavailable {
+		b = b.uint16(1).int(1).int(0) // at ONE, one replica was needed and none was alive
+	}
 	if e.unpreparedID != "" {
 		b = b.string(e.unpreparedID)
 	}

@@ -17,6 +17,8 @@ func (e *Error) Error() string { return e.Message }
 var (
 	// ErrLeaderChange is transient, although its code says "invalid request".
 	ErrLeaderChange = qlError(-300, "Write(tablet: 9106cb6d, num_ops: 1, num_attempts: 76) passed its deadline 32.4s (passed: 60.0s): Not the leader (tablet server error 15)")
+	// ErrUnavailable is Cassandra's, for testing what follows it. YCQL never sends it.
+	ErrUnavailable = &Error{Code: 0x1000}
 	// ErrOverloaded has no message, as may happen.
 	ErrOverloaded = &Error{Code: 0x1001}
 	// ErrRestartRead ends a later page of a transactional table.
