@@ -1,0 +1,2 @@
+// Package manual holds the tests of the Markdown pages: their snippets, commands and links.
+package manual
