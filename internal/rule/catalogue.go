@@ -56,7 +56,7 @@ var (
 	BatchPartitions = define(Rule{
 		Name: "batch-partitions", Unit: Count, Limit: 1,
 		FiresOn: "a batch over several partitions, counted from its real keys",
-		Fix:     "send one batch per partition, concurrently; batch.Writer does that",
+		Fix:     "send one batch per partition, concurrently, as batch.Writer does; if the writes must all apply or none, keep a logged batch and use guard.Exempt",
 		YCQLFix: "a batch is not atomic on YCQL: use BEGIN TRANSACTION for atomicity, or unlogged batches of moderate size for throughput",
 	})
 	BatchSize = define(Rule{
@@ -98,7 +98,7 @@ var (
 	NullWrite = define(Rule{
 		Name:    "null-write",
 		FiresOn: "a null bound in an INSERT or UPDATE, which writes a tombstone",
-		Fix:     "bind gocql.UnsetValue to leave the column alone, or use DELETE to clear it",
+		Fix:     "in place of a nil pointer, slice or map, bind gocql.UnsetValue to leave the column as it is, or use DELETE to clear it",
 	})
 	MassDelete = define(Rule{
 		Name: "mass-delete", Unit: Count, Limit: 1000,
