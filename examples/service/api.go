@@ -6,9 +6,13 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"slices"
 
 	gocql "github.com/cqlguard/cqlguard/driver"
 )
+
+// maxBody is small because a note travels in a batch, whose size the server limits.
+const maxBody = 4 << 10
 
 var errBadRequest = errors.New("bad request")
 
@@ -19,6 +23,9 @@ type notesPage struct {
 
 func newAPI(s store) http.Handler {
 	mux := http.NewServeMux()
+	mux.Handle("GET /health", handle(func(r *http.Request) (string, error) {
+		return s.serverVersion(r.Context())
+	}))
 	mux.Handle("PUT /users/{name}", handle(func(r *http.Request) (home address, err error) {
 		if err := json.NewDecoder(r.Body).Decode(&home); err != nil {
 			return home, errors.Join(errBadRequest, err)
@@ -32,6 +39,9 @@ func newAPI(s store) http.Handler {
 		if err := json.NewDecoder(r.Body).Decode(&n); err != nil {
 			return n, errors.Join(errBadRequest, err)
 		}
+		if slices.Contains(n.Tags, "") {
+			return n, errors.Join(errBadRequest, errors.New("a tag is empty"))
+		}
 		n.ID = gocql.TimeUUID()
 		return n, s.addNote(r.Context(), r.PathValue("name"), n)
 	}))
@@ -43,7 +53,17 @@ func newAPI(s store) http.Handler {
 		notes, next, err := s.notes(r.Context(), r.PathValue("name"), page)
 		return notesPage{notes, base64.RawURLEncoding.EncodeToString(next)}, err
 	}))
-	return http.MaxBytesHandler(mux, 1<<20)
+	mux.Handle("PUT /users/{name}/notes/{id}/tags/{tag}", handle(func(r *http.Request) (key noteKey, err error) {
+		key.Author = r.PathValue("name")
+		if key.ID, err = gocql.ParseUUID(r.PathValue("id")); err != nil || key.ID.Version() != 1 {
+			return key, gocql.ErrNotFound
+		}
+		return key, s.addTag(r.Context(), key, r.PathValue("tag"))
+	}))
+	mux.Handle("GET /tags/{tag}", handle(func(r *http.Request) ([]noteKey, error) {
+		return s.latestTagged(r.Context(), r.PathValue("tag"))
+	}))
+	return http.MaxBytesHandler(mux, maxBody)
 }
 
 func handle[T any](serve func(*http.Request) (T, error)) http.HandlerFunc {

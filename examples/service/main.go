@@ -1,11 +1,19 @@
-// Command service is an HTTP API in gocql's style, with paging, a UDT, a
-// conditional write and a nightly scan. It raises no findings; the comments in
-// store.go mark the three places where common gocql code would.
+// Command service is an HTTP API ported from gocql, with paging, a UDT, a
+// conditional write and a nightly scan. With only the import changed it gave
+// the same responses, and five findings that shaped store.go:
+//
+//   - collection-overwrite and null-write: tags are added with +, not written whole
+//   - batch-partitions: the batch keeps two tables in step, so it is exempted
+//   - session-churn: the health check uses the service's session, not a new one
+//   - full-scan: the nightly job uses package scan
+//
+// To try it:
 //
 //	CQLGUARD_HOSTS=127.0.0.1:9042 go run ./examples/service
 //	curl -X PUT localhost:8080/users/u1 -d '{"city": "Oslo"}'
 //	curl localhost:8080/users/u1/notes -d '{"body": "hello", "tags": ["first"]}'
 //	curl localhost:8080/users/u1/notes
+//	curl localhost:8080/tags/first
 //
 // It creates the keyspace example_notes.
 package main

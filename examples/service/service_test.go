@@ -42,6 +42,19 @@ func TestServiceWorksWithNoFindings(t *testing.T) {
 	for i := range 45 {
 		call("POST", "/users/u1/notes", fmt.Sprintf(`{"body": "%d", "tags": %s}`, i, []string{`null`, `["a"]`, `["a", "b"]`}[i%3]), http.StatusOK)
 	}
+	call("POST", "/users/u1/notes", `{"tags": [""]}`, http.StatusBadRequest)
+	call("GET", "/health", "", http.StatusOK)
+
+	var other note
+	if err := json.Unmarshal(call("POST", "/users/u2/notes", `{"tags": ["a"]}`, http.StatusOK), &other); err != nil {
+		t.Fatal(err)
+	}
+	call("PUT", fmt.Sprintf("/users/u1/notes/%s/tags/c", other.ID), "", http.StatusNotFound)
+	call("PUT", fmt.Sprintf("/users/u2/notes/%s/tags/c", other.ID), "", http.StatusOK)
+	if got := call("GET", "/tags/c", "", http.StatusOK); string(got) != fmt.Sprintf(`[{"author":"u2","id":"%s"}]`+"\n", other.ID) {
+		t.Errorf("tagged: %s", got)
+	}
+
 	var sizes []int
 	for next := ""; next != "" || sizes == nil; {
 		var page notesPage
@@ -51,7 +64,7 @@ func TestServiceWorksWithNoFindings(t *testing.T) {
 		sizes, next = append(sizes, len(page.Notes)), page.Next
 	}
 	counts, err := s.countTags(t.Context())
-	if got := fmt.Sprint(sizes, counts, err); got != "[20 20 5] map[a:30 b:15] <nil>" {
+	if got := fmt.Sprint(sizes, counts, err); got != "[20 20 5] map[a:31 b:15 c:1] <nil>" {
 		t.Errorf("pages and tags: %s", got)
 	}
 }

@@ -6,14 +6,16 @@ import (
 	"sync"
 
 	gocql "github.com/cqlguard/cqlguard/driver"
+	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/scan"
 )
 
 var schema = []string{
 	"CREATE TYPE IF NOT EXISTS address (street text, city text)",
 	"CREATE TABLE IF NOT EXISTS users (name text PRIMARY KEY, home frozen<address>)",
-	// The tags are always written whole, and collection-overwrite says to freeze such a set.
-	`CREATE TABLE IF NOT EXISTS notes (author text, id timeuuid, body text, tags frozen<set<text>>, PRIMARY KEY (author, id))
+	`CREATE TABLE IF NOT EXISTS notes (author text, id timeuuid, body text, tags set<text>, PRIMARY KEY (author, id))
+	 WITH CLUSTERING ORDER BY (id DESC)`,
+	`CREATE TABLE IF NOT EXISTS notes_by_tag (tag text, id timeuuid, author text, PRIMARY KEY (tag, id))
 	 WITH CLUSTERING ORDER BY (id DESC)`,
 }
 
@@ -28,9 +30,19 @@ type note struct {
 	Tags []string   `json:"tags"`
 }
 
+type noteKey struct {
+	Author string     `json:"author"`
+	ID     gocql.UUID `json:"id"`
+}
+
 var errTaken = errors.New("the name is taken")
 
 type store struct{ session *gocql.Session }
+
+func (s store) serverVersion(ctx context.Context) (version string, err error) {
+	err = s.session.Query("SELECT release_version FROM system.local").WithContext(ctx).Scan(&version)
+	return version, err
+}
 
 func (s store) createUser(ctx context.Context, name string, home address) error {
 	applied, err := s.session.Query("INSERT INTO users (name, home) VALUES (?, ?) IF NOT EXISTS", name, home).
@@ -47,12 +59,31 @@ func (s store) user(ctx context.Context, name string) (home address, err error) 
 }
 
 func (s store) addNote(ctx context.Context, author string, n note) error {
-	// A nil slice would write a tombstone, which null-write reports.
-	var tags any = gocql.UnsetValue
-	if len(n.Tags) > 0 {
-		tags = n.Tags
+	b := s.indexTags(ctx, noteKey{author, n.ID}, n.Tags)
+	// An INSERT would write a tombstone under the set, even with no tags.
+	b.Query("UPDATE notes SET body = ?, tags = tags + ? WHERE author = ? AND id = ?", n.Body, n.Tags, author, n.ID)
+	return s.session.ExecuteBatch(b)
+}
+
+func (s store) addTag(ctx context.Context, key noteKey, tag string) error {
+	// The UPDATE would create a note that is missing.
+	err := s.session.Query("SELECT id FROM notes WHERE author = ? AND id = ?", key.Author, key.ID).WithContext(ctx).Scan(nil)
+	if err != nil {
+		return err
 	}
-	return s.session.Query("INSERT INTO notes (author, id, body, tags) VALUES (?, ?, ?, ?)", author, n.ID, n.Body, tags).WithContext(ctx).Exec()
+	tags := []string{tag}
+	b := s.indexTags(ctx, key, tags)
+	b.Query("UPDATE notes SET tags = tags + ? WHERE author = ? AND id = ?", tags, key.Author, key.ID)
+	return s.session.ExecuteBatch(b)
+}
+
+// indexTags starts a batch that spans partitions on purpose: only a logged batch keeps both tables in step.
+func (s store) indexTags(ctx context.Context, key noteKey, tags []string) *gocql.Batch {
+	b := s.session.NewBatch(gocql.LoggedBatch).WithContext(guard.Exempt(ctx, guard.BatchPartitions))
+	for _, tag := range tags {
+		b.Query("INSERT INTO notes_by_tag (tag, id, author) VALUES (?, ?, ?)", tag, key.ID, key.Author)
+	}
+	return b
 }
 
 const notesPerPage = 20
@@ -67,7 +98,15 @@ func (s store) notes(ctx context.Context, author string, page []byte) (notes []n
 	return notes, next, iter.Close()
 }
 
-// countTags is the nightly job. A plain SELECT works too, but full-scan asks for package scan.
+func (s store) latestTagged(ctx context.Context, tag string) (keys []noteKey, err error) {
+	iter := s.session.Query("SELECT author, id FROM notes_by_tag WHERE tag = ? LIMIT ?", tag, notesPerPage).WithContext(ctx).Iter()
+	for key := (noteKey{}); iter.Scan(&key.Author, &key.ID); {
+		keys = append(keys, key)
+	}
+	return keys, iter.Close()
+}
+
+// countTags is the nightly job. The callback runs on several goroutines.
 func (s store) countTags(ctx context.Context) (map[string]int, error) {
 	var mu sync.Mutex
 	counts := map[string]int{}
