@@ -28,9 +28,9 @@ const passwordEnv = "CQLGUARD_PASSWORD"
 // cqlsh's environment variables and then from its files.
 type connectionFlags struct {
 	Hosts        []string      `name:"host" aliases:"hosts" help:"Contact points, as host or host:port (default: CQLSH_HOST, cqlshrc, 127.0.0.1)." placeholder:"HOST"`
-	Port         int           `help:"CQL port (default: CQLSH_PORT, cqlshrc, 9042)."`
-	Keyspace     string        `short:"k" help:"Keyspace, spelled as in CQL."`
-	Username     string        `short:"u" help:"Role to log in as. Its password comes from --password-file, CQLGUARD_PASSWORD, cqlsh's files or a prompt."`
+	Port         int           `help:"CQL port (default: CQLSH_PORT, cqlshrc, 9042)." placeholder:"PORT"`
+	Keyspace     string        `short:"k" help:"Keyspace, spelled as in CQL." placeholder:"NAME"`
+	Username     string        `short:"u" help:"Role to log in as. Its password comes from --password-file, CQLGUARD_PASSWORD, cqlsh's files or a prompt." placeholder:"ROLE"`
 	PasswordFile string        `help:"File whose first line is the password." placeholder:"FILE"`
 	SSL          bool          `name:"ssl" aliases:"tls" help:"Use TLS."`
 	CAFile       string        `name:"ca-file" help:"PEM certificates to trust; implies --ssl (default: SSL_CERTFILE, cqlshrc, the system's)." placeholder:"FILE"`
@@ -73,8 +73,11 @@ func (f *connectionFlags) connect(std streams, adjust func(*gocql.ClusterConfig)
 			}
 		}
 	}
-	return nil, "", fmt.Errorf("connecting to %s: %w", strings.Join(cluster.Hosts, ", "), err)
+	return nil, "", fmt.Errorf("cannot connect to %s: %s", strings.Join(cluster.Hosts, ", "), driverSteps.Replace(err.Error()))
 }
+
+// driverSteps drops what gocql puts before the cause, which it does not wrap.
+var driverSteps = strings.NewReplacer("gocql: unable to create session: ", "", "unable to discover protocol version: ", "")
 
 func (f *connectionFlags) cluster(std streams) (*gocql.ClusterConfig, error) {
 	rc, err := readCqlshFile(f.Cqlshrc, "cqlshrc")

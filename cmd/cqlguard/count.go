@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -32,9 +33,17 @@ type countCommand struct {
 	connectionFlags `group:"Connection"`
 }
 
+var leadingWhere = regexp.MustCompile(`(?i)^\s*where\s`)
+
 // Run prints the count alone on standard output.
 func (c *countCommand) Run(ctx context.Context, std streams) error {
-	config := scan.Config{Where: c.Where, Checkpoint: c.Checkpoint, RowsPerSecond: c.Rate, Interval: 250 * time.Millisecond}
+	switch {
+	case c.Rate < 0:
+		return errors.New("--rate cannot be negative")
+	case c.PerNode < 0:
+		return errors.New("--per-node cannot be negative")
+	}
+	config := scan.Config{Where: leadingWhere.ReplaceAllString(c.Where, ""), Checkpoint: c.Checkpoint, RowsPerSecond: c.Rate, Interval: 250 * time.Millisecond}
 	if c.Shard != "" {
 		i, n, _ := strings.Cut(c.Shard, "/")
 		var iErr, nErr error
@@ -78,6 +87,14 @@ func (c *countCommand) Run(ctx context.Context, std streams) error {
 	return err
 }
 
+func describeProgress(p scan.Progress) string {
+	text := fmt.Sprintf("%d%%  %d rows", int(100*p.Done), p.Rows)
+	if left := p.Left.Round(time.Second); left > 0 {
+		text += fmt.Sprintf("  %v left", left)
+	}
+	return text
+}
+
 // progressBar draws on standard error if that is a terminal.
 func progressBar(std streams) (show func(scan.Progress), end func()) {
 	if file, ok := std.err.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
@@ -88,8 +105,7 @@ func progressBar(std streams) (show func(scan.Progress), end func()) {
 	latest.Store(&scan.Progress{})
 	display := mpb.New(mpb.WithOutput(std.err), mpb.WithWidth(40))
 	bar := display.AddBar(steps, mpb.BarRemoveOnComplete(), mpb.AppendDecorators(decor.Any(func(decor.Statistics) string {
-		p := latest.Load()
-		return fmt.Sprintf("%.0f%%  %d rows  %v left", 100*p.Done, p.Rows, p.Left.Round(time.Second))
+		return describeProgress(*latest.Load())
 	})))
 	show = func(p scan.Progress) {
 		latest.Store(&p)

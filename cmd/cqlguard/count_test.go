@@ -6,9 +6,22 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cqlguard/cqlguard/internal/standin"
+	"github.com/cqlguard/cqlguard/scan"
 )
+
+func TestProgressClaimsOnlyWhatIsKnown(t *testing.T) {
+	for want, p := range map[string]scan.Progress{
+		"0%  0 rows":           {},
+		"99%  7 rows  2s left": {Done: 0.999, Rows: 7, Left: 2 * time.Second},
+	} {
+		if got := describeProgress(p); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
 
 func TestCountOnTheStandIn(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
@@ -29,8 +42,10 @@ func TestCountOnTheStandIn(t *testing.T) {
 		{[]string{"Orders", "-k", "shop", "--where", "kind = 1", "--consistency", "one", "--checkpoint", checkpoint}, "100\n", ""},
 		{[]string{"shop.orders", "--sample", "1", "--shard", "0/1"}, "300\n", "give or take 0"},
 		{[]string{"shop.orders", "--checkpoint", checkpoint}, "", "another scan"},
+		{[]string{"shop.orders", "--where", "WHERE kind = 1"}, "100\n", ""},
+		{[]string{"shop.orders", "--rate=-1"}, "", "--rate cannot"},
 		{[]string{"orders"}, "", "keyspace.orders"},
-		{[]string{"shop.carts"}, "", "no table shop.carts"},
+		{[]string{"shop.carts"}, "", "cqlguard: there is no table shop.carts"},
 		{[]string{"shop.orders", "--shard", "2"}, "", "like 0/4"},
 		{[]string{"shop.orders", "--consistency", "most"}, "", "--consistency"},
 	} {

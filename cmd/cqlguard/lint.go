@@ -21,7 +21,7 @@ import (
 
 type lintCommand struct {
 	Paths  []string `arg:"" optional:"" name:"path" help:"Files, folders to search for .cql files, or - for standard input. With none, the live keyspace is checked."`
-	Server string   `enum:"auto,cassandra,ycql" default:"auto" help:"The server to check for: ${enum}. Auto takes the policy's, then the live cluster's, then Cassandra."`
+	Server string   `enum:"auto,cassandra,ycql" default:"auto" help:"The server to check for: auto, cassandra or ycql. Auto takes the policy's, then the live cluster's, then Cassandra."`
 	Live   bool     `help:"Check the files against the tables of the live keyspace."`
 	JSON   bool     `help:"Print the findings as a JSON array."`
 	policyFlag
@@ -44,7 +44,9 @@ func (c *lintCommand) Run(ctx context.Context, std streams) error {
 
 	named := map[string]server.Kind{"cassandra": server.Cassandra, "ycql": server.YCQL}[c.Server]
 	linter := lint.Linter{Guard: g, Server: cmp.Or(named, g.Settings().Server), Keyspace: identifier(c.Keyspace)}
+	advice := "add the schema's files, or use --live"
 	if c.Live || len(c.Paths) == 0 || len(c.Hosts) > 0 {
+		advice = "check the spelling and --keyspace"
 		if err := loadKeyspace(ctx, &c.connectionFlags, std, &linter); err != nil {
 			return err
 		}
@@ -63,7 +65,7 @@ func (c *lintCommand) Run(ctx context.Context, std streams) error {
 		return err
 	}
 	if len(report.Undefined) > 0 {
-		_, _ = fmt.Fprintf(std.err, "no definition of %s, so most rules were skipped there; add the schema's files, or use --live\n", strings.Join(report.Undefined, ", "))
+		_, _ = fmt.Fprintf(std.err, "no definition of %s, so most rules were skipped there; %s\n", strings.Join(report.Undefined, ", "), advice)
 	}
 	_, _ = fmt.Fprintf(std.err, "%s in %s, checked for %s\n", plural(len(report.Problems), "finding"), checked, linter.Server)
 	if len(report.Problems) > 0 {
@@ -114,6 +116,9 @@ func readScripts(paths []string, stdin io.Reader) (scripts []*lint.Script, err e
 // scriptFiles returns the .cql files under a folder, with numbered migrations
 // in their order, or else the path itself.
 func scriptFiles(path string) (files []string, err error) {
+	if filepath.Ext(path) == ".go" || filepath.Base(path) == "..." {
+		return nil, fmt.Errorf("%s: lint reads .cql files and folders of them; queries in Go code are checked as they run, and in tests by package guardtest", path)
+	}
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return []string{path}, nil
 	}

@@ -90,6 +90,12 @@ func TestStatusesAndMessages(t *testing.T) {
 		want   string
 	}{
 		{nil, 0, "Usage"},
+		{[]string{"help", "lint"}, 0, "^Usage: cqlguard lint"},
+		{[]string{"version"}, 0, `^\S+\n$`},
+		{[]string{"count"}, exitFailure, `Run "cqlguard count --help"`},
+		{[]string{"lnit"}, exitFailure, `did you mean "lint"\?\nRun "cqlguard --help"`},
+		{[]string{"lint", "main.go"}, exitFailure, "Go code"},
+		{[]string{"lint", "./..."}, exitFailure, "Go code"},
 		{[]string{"lint", scan}, exitFindings, `scan.cql:1:1: warning: .* \[full-scan\]\n +fix: `},
 		{[]string{"lint", "--policy", strict, scan}, exitFindings, "scan.cql:1:1: error: "},
 		{[]string{"lint", "--policy", lax, "--json", scan}, 0, `^\[\]\n`},
@@ -102,6 +108,8 @@ func TestStatusesAndMessages(t *testing.T) {
 		{[]string{"rules"}, 0, `row-size +warn above 8MB +warn above 32MB\n`},
 		{[]string{"rules", "--policy", lax}, 0, `RULE IN shop.\* .*\nfull-scan +off +off\n`},
 		{[]string{"rules", "--policy", lax, "--table", "shop.t"}, 0, `full-scan +off +off\nallow-filtering +warn`},
+		{[]string{"rules", "full-scan", "--policy", lax, "--table", "shop.t"}, 0, `^on Cassandra +off\n.*\nfires on +a SELECT.*\nfix +restrict`},
+		{[]string{"rules", "fullscan"}, exitFailure, `no rule "fullscan"`},
 		{[]string{"rules", "--table", "t"}, exitFailure, "takes keyspace.table"},
 		{[]string{"rules", "--policy", write(t, dir, "bad.yaml", "\nrulez:")}, exitFailure, `^cqlguard: policy .*bad.yaml:2: .*did you mean "rules"`},
 	} {

@@ -2,12 +2,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -23,9 +26,11 @@ const (
 var errFindings = errors.New("there are findings")
 
 type commands struct {
+	Version kong.VersionFlag `help:"Print the version."`
+
 	Count countCommand `cmd:"" help:"Count the rows of a table, as parallel ranges."`
 	Lint  lintCommand  `cmd:"" help:"Check .cql files or a live keyspace against the rules."`
-	Rules rulesCommand `cmd:"" help:"Print the policy in effect."`
+	Rules rulesCommand `cmd:"" help:"Print the policy in effect, or explain a rule."`
 }
 
 // streams are a command's standard input, output and error.
@@ -41,13 +46,19 @@ func main() {
 }
 
 func run(ctx context.Context, args []string, std streams) int {
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
+	case args[0] == "help":
+		args = slices.Concat(args[1:], []string{"--help"})
+	case args[0] == "version":
+		args = []string{"--version"}
 	}
 	helped := false
 	parser := kong.Must(&commands{},
 		kong.Name("cqlguard"),
 		kong.Description("Guardrails for Cassandra and YugabyteDB YCQL."),
+		kong.Vars{"version": version()},
 		kong.Writers(std.out, std.err),
 		kong.Exit(func(int) { helped = true }),
 		kong.BindTo(ctx, (*context.Context)(nil)),
@@ -67,8 +78,20 @@ func run(ctx context.Context, args []string, std streams) int {
 		return exitFindings
 	}
 	_, _ = fmt.Fprintln(std.err, "cqlguard:", trimPrefix(err))
+	if mistake, ok := errors.AsType[*kong.ParseError](err); ok {
+		_, _ = fmt.Fprintf(std.err, "Run \"%s --help\" for usage.\n", cmp.Or(mistake.Context.Selected(), parser.Model.Node).FullPath())
+	}
 	return exitFailure
 }
 
-// trimPrefix drops the name that the library's own errors begin with.
-func trimPrefix(err error) string { return strings.TrimPrefix(err.Error(), "cqlguard: ") }
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
+}
+
+// trimPrefix drops the names that the library's own errors begin with.
+func trimPrefix(err error) string {
+	return strings.TrimPrefix(strings.TrimPrefix(err.Error(), "cqlguard: "), "scan: ")
+}

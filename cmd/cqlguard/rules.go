@@ -22,6 +22,7 @@ type policyFlag struct {
 func (f policyFlag) open() (*check.Guard, error) { return check.Open(&guard.Policy{File: f.Policy}) }
 
 type rulesCommand struct {
+	Rule string `arg:"" optional:"" help:"A rule to explain, such as full-scan."`
 	policyFlag
 	Table string `help:"Show the rules as they apply to this table." placeholder:"KEYSPACE.TABLE"`
 }
@@ -36,6 +37,9 @@ func (c *rulesCommand) Run(std streams) error {
 	}
 	defer g.Close()
 	out := policyPrinter{tabwriter.NewWriter(std.out, 0, 0, 2, ' ', 0), g.Settings()}
+	if c.Rule != "" {
+		return out.explain(guard.Rule(c.Rule), c.Table)
+	}
 	out.row("RULE", "CASSANDRA", "YCQL")
 	for _, name := range out.RuleNames() {
 		out.row(out.rule(name, c.Table)...)
@@ -57,6 +61,22 @@ func (p policyPrinter) row(cells ...string) { _, _ = fmt.Fprintln(p.table, strin
 
 func (p policyPrinter) rule(name guard.Rule, table string) []string {
 	return []string{string(name), p.Describe(name, server.Cassandra, table), p.Describe(name, server.YCQL, table)}
+}
+
+func (p policyPrinter) explain(name guard.Rule, table string) error {
+	if !slices.Contains(p.RuleNames(), name) {
+		return fmt.Errorf(`there is no rule %q; "cqlguard rules" lists them`, name)
+	}
+	p.row("on Cassandra", p.Describe(name, server.Cassandra, table))
+	p.row("on YCQL", p.Describe(name, server.YCQL, table))
+	if builtin := rule.Named(string(name)); builtin != nil {
+		p.row("fires on", builtin.FiresOn)
+		p.row("fix", builtin.Fix)
+		if builtin.YCQLFix != "" {
+			p.row("fix on YCQL", builtin.YCQLFix)
+		}
+	}
+	return p.table.Flush()
 }
 
 // tables prints the rules that each pattern sets.
