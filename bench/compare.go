@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,6 +23,7 @@ type contestant struct {
 type result struct {
 	title, name string
 	rates       []float64
+	costs       []float64 // this process's CPU time for each unit, in microseconds
 }
 
 func median(values []float64) float64 {
@@ -42,18 +44,20 @@ func (b *bench) compare(title, unit string, contestants ...contestant) error {
 			i := (round + turn) % len(contestants)
 			runtime.GC()
 			pprof.SetGoroutineLabels(pprof.WithLabels(b.ctx, pprof.Labels("contestant", contestants[i].name)))
-			start := time.Now()
+			start, cpu := time.Now(), cpuTime()
 			units, err := contestants[i].run()
 			if err != nil {
 				return fmt.Errorf("%s, %s: %w", title, contestants[i].name, err)
 			}
-			if round > 0 {
-				results[i] = result{title, contestants[i].name, append(results[i].rates, float64(units)/time.Since(start).Seconds())}
+			if r := &results[i]; round > 0 {
+				r.title, r.name = title, contestants[i].name
+				r.rates = append(r.rates, float64(units)/time.Since(start).Seconds())
+				r.costs = append(r.costs, (cpuTime()-cpu).Seconds()*1e6/float64(units))
 			}
 		}
 	}
 	ours := results[len(results)-1]
-	fmt.Printf("\n%s\n\n| | %s/s, median | range | %s is |\n|---|--:|--:|--:|\n", title, unit, ours.name)
+	fmt.Printf("\n%s\n\n| | %s/s, median | range | client CPU, µs each | %s is |\n|---|--:|--:|--:|--:|\n", title, unit, ours.name)
 	for _, r := range results {
 		ratios := make([]float64, b.rounds)
 		for round := range ratios {
@@ -63,10 +67,16 @@ func (b *bench) compare(title, unit string, contestants ...contestant) error {
 		if r.name == ours.name {
 			ratio = ""
 		}
-		fmt.Printf("| %s | %s | %s to %s | %s |\n", r.name, grouped(median(r.rates)), grouped(slices.Min(r.rates)), grouped(slices.Max(r.rates)), ratio)
+		fmt.Printf("| %s | %s | %s to %s | %.1f | %s |\n", r.name, grouped(median(r.rates)), grouped(slices.Min(r.rates)), grouped(slices.Max(r.rates)), median(r.costs), ratio)
 	}
 	b.results = append(b.results, results...)
 	return nil
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // which fails only for a bad argument
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func (b *bench) skips(title string) bool { return b.only != nil && !b.only.MatchString(title) }

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"cmp"
+	"sync"
 
 	"github.com/gocql/gocql"
 
@@ -12,13 +13,26 @@ import (
 // batchRun is one execution of a batch.
 type batchRun struct {
 	hooks
-	batch Batch
-	call  engine.Call
+	batch      Batch
+	statements []engine.Statement
+	call       engine.Call
+	iter       Iter
 }
+
+// spareBatchRuns serve the batches whose Iter the caller never sees.
+var spareBatchRuns = sync.Pool{New: func() any { return new(batchRun) }}
 
 // ExecuteBatch sends a batch.
 func (s *Session) ExecuteBatch(batch *Batch) error {
-	return s.runBatch(batch, nil).Close()
+	r := spareBatchRuns.Get().(*batchRun)
+	err := s.runBatch(r, batch, nil).Close()
+	if err == nil && r.batch.unseenByPolicies() {
+		r.call.Reset()
+		clear(r.statements)
+		r.batch, r.statements, r.iter = Batch{}, r.statements[:0], Iter{}
+		spareBatchRuns.Put(r)
+	}
+	return err
 }
 
 // ExecuteBatchCAS sends a conditional batch. If it was not applied, dest gets
@@ -54,7 +68,7 @@ func (c *conditionalBatch) send(session *gocql.Session, b *gocql.Batch) (page *g
 
 func (s *Session) runConditional(batch *Batch, run func(*gocql.Session, *gocql.Batch) (bool, *gocql.Iter, error)) (bool, *Iter, error) {
 	conditional := &conditionalBatch{run: run}
-	iter := s.runBatch(batch, conditional)
+	iter := s.runBatch(new(batchRun), batch, conditional)
 	if iter.NumRows() == 0 {
 		return false, nil, cmp.Or(iter.Close(), ErrNotFound)
 	}
@@ -63,15 +77,15 @@ func (s *Session) runConditional(batch *Batch, run func(*gocql.Session, *gocql.B
 	return conditional.applied, iter, nil
 }
 
-func (s *Session) runBatch(b *Batch, conditional *conditionalBatch) *Iter {
+func (s *Session) runBatch(r *batchRun, b *Batch, conditional *conditionalBatch) *Iter {
 	if b == nil {
 		return &Iter{err: engine.ErrNilBatch}
 	}
 	b.ownHistory()
-	r := &batchRun{batch: *b}
+	r.batch, r.statements = *b, b.appendStatements(r.statements)
 	r.batch.session, r.batch.call, r.hooks = s, &r.call, hooks{&r.batch.request, &r.batch}
 	c := &r.call
-	c.Statements, c.Options, c.Caller = b.statements(), b.options, r
+	c.Statements, c.Options, c.Caller = r.statements, b.options, r
 	c.Batch, c.BatchType, c.Consistency, c.Payload = true, byte(b.Type), uint16(b.Cons), b.CustomPayload
 	if b.IsIdempotent() {
 		c.Idempotence = engine.Declared
@@ -80,12 +94,11 @@ func (s *Session) runBatch(b *Batch, conditional *conditionalBatch) *Iter {
 		c.Attachment, c.Speculation = conditional, nil // rivals would share the destinations
 	}
 
-	iter := new(Iter)
-	iter.start(c, s.core.Execute(c))
+	r.iter.start(c, s.core.Execute(c))
 	if cons := Consistency(c.Consistency); cons != r.batch.Cons {
 		b.Cons = cons // a retry policy changed it
 	}
-	return iter
+	return &r.iter
 }
 
 // Attempted implements engine.Caller.

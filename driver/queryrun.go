@@ -34,7 +34,8 @@ var spareRuns = sync.Pool{New: func() any { return new(queryRun) }}
 // fetched, nor a policy of the caller's.
 func (r *queryRun) recycle() {
 	if r.selfContained {
-		*r = queryRun{}
+		r.call.Reset()
+		r.query, r.statements, r.iter, r.selfContained = Query{}, [1]engine.Statement{}, Iter{}, false
 		spareRuns.Put(r)
 	}
 }
@@ -49,7 +50,7 @@ func (q *Query) run(r *queryRun, conditional bool) *Iter {
 	r.call.ResultMetadata = r.call.ResultMetadata || conditional
 
 	r.iter.start(&r.call, q.session.core.Execute(&r.call))
-	r.selfContained = r.iter.err == nil && !r.call.More() && q.retryPolicy == nil && q.session.customPolicy() == nil
+	r.selfContained = r.iter.err == nil && !r.call.More() && q.unseenByPolicies()
 	q.history.target.Store(r.call.Target())
 	if r.call.Consistency != r.query.options.Consistency {
 		q.options.Consistency = r.call.Consistency // a retry policy changed it
@@ -106,7 +107,9 @@ func (q *Query) MapScan(m map[string]any) error {
 
 // ScanCAS runs a conditional write. If it was not applied, dest gets the existing values.
 func (q *Query) ScanCAS(dest ...any) (applied bool, err error) {
-	iter := q.run(new(queryRun), true)
+	r := spareRuns.Get().(*queryRun)
+	defer r.recycle()
+	iter := q.run(r, true)
 	if err := iter.requireRow(); err != nil {
 		return false, err
 	}
@@ -119,7 +122,9 @@ func (q *Query) ScanCAS(dest ...any) (applied bool, err error) {
 
 // MapScanCAS is ScanCAS into a map, by column name.
 func (q *Query) MapScanCAS(dest map[string]any) (applied bool, err error) {
-	iter := q.run(new(queryRun), true)
+	r := spareRuns.Get().(*queryRun)
+	defer r.recycle()
+	iter := q.run(r, true)
 	if err := iter.requireRow(); err != nil {
 		return false, err
 	}

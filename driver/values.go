@@ -70,18 +70,20 @@ type codec struct {
 	parcels sync.Pool
 }
 
-func (c *codec) Encode(marker int, value any) (encoded dml.Value, err error) {
+func (c *codec) Encode(room *[]byte, marker int, value any) (encoded dml.Value, err error) {
 	defer engine.Recover(&err)
-	if value == any(UnsetValue) {
-		return dml.Value{Unset: true}, nil
-	}
 	if pair, ok := value.(*change); ok {
 		value = pair.value
 	}
-	if data := encodeCollection(c.info.Args[marker].TypeInfo, value); data != nil {
-		return dml.Value{Bytes: data}, nil
+	info := c.info.Args[marker].TypeInfo
+	if grown := appendCommon(*room, info, value); grown != nil {
+		encoded.Bytes, *room = slices.Clip(grown[len(*room):]), grown
+		return encoded, nil
 	}
-	encoded.Bytes, err = Marshal(jsonbAsText[Marshaler](c.info.Args[marker].TypeInfo, value), value)
+	if value == any(UnsetValue) {
+		return dml.Value{Unset: true}, nil
+	}
+	encoded.Bytes, err = Marshal(jsonbAsText[Marshaler](info, value), value)
 	return encoded, err
 }
 

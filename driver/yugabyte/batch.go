@@ -4,6 +4,7 @@ package yugabyte
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/engine"
@@ -131,12 +132,12 @@ func (b *Batch) GetRoutingKey() ([]byte, error) {
 	return dml.AppendKey(nil, key.Parts), err
 }
 
-func (b *Batch) partition() (engine.Partition, error) { return b.locate(b.statements()) }
+func (b *Batch) partition() (engine.Partition, error) { return b.locate(b.appendStatements(nil)) }
 
-func (b *Batch) statements() []engine.Statement {
-	statements := make([]engine.Statement, len(b.Entries))
-	for i, entry := range b.Entries {
-		statements[i] = engine.Statement{Text: entry.Stmt, Values: entry.Args, Binder: entry.binder, Idempotent: entry.Idempotent}
+func (b *Batch) appendStatements(statements []engine.Statement) []engine.Statement {
+	statements = slices.Grow(statements, len(b.Entries))
+	for _, entry := range b.Entries {
+		statements = append(statements, engine.Statement{Text: entry.Stmt, Values: entry.Args, Binder: entry.binder, Idempotent: entry.Idempotent})
 	}
 	return statements
 }

@@ -45,7 +45,7 @@ func (r *run) batch(kind cql.BatchType, text *cql.Statement, entries []Request) 
 		spread, size, length strictest
 		partitions           weigh.Partitions
 		statements           int
-		conditional          *part
+		conditional, last    *part
 		mostSize             int
 	)
 	for i := range entries {
@@ -61,7 +61,10 @@ func (r *run) batch(kind cql.BatchType, text *cql.Statement, entries []Request) 
 			statements++
 			partitions.ByTable = p.limits.kind == server.YCQL
 			partitions.Add(p.Statement, entry.Values)
-			if p.conditionals != nil {
+			if p == last {
+				continue
+			}
+			if last = p; p.conditionals != nil {
 				conditional = p
 			}
 			if kind == cql.Logged {

@@ -15,13 +15,14 @@ type bound struct {
 }
 
 // planAndBind adds one statement to c.bound and c.out.
-func (c *Call) planAndBind(s *Statement) error {
+func (c *Call) planAndBind(i int) error {
+	s := &c.Statements[i]
 	if s.captured != nil {
 		c.adopt(s)
 		return nil
 	}
 	for replanned := false; ; replanned = true {
-		p, err := c.session.Cluster.planner.plan(c.Context, c.planKey(s))
+		p, err := c.plan(i, replanned)
 		if err == nil {
 			err = c.checkBlock(p, s)
 		}
@@ -45,6 +46,19 @@ func (c *Call) planAndBind(s *Statement) error {
 	}
 }
 
+// plan spares a batch the lookup of a text that its last entry had too.
+func (c *Call) plan(i int, afresh bool) (*plan, error) {
+	s := &c.Statements[i]
+	if i > 0 && !afresh && s.plansAs(&c.Statements[i-1]) && !c.bound[i-1].plan.provisional {
+		return c.bound[i-1].plan, nil
+	}
+	return c.session.Cluster.planner.plan(c.Context, c.planKey(s))
+}
+
+func (s *Statement) plansAs(other *Statement) bool {
+	return s.Text == other.Text && len(s.Values) == len(other.Values) && s.Binder == nil && other.Binder == nil && isNamed(s.Values) == isNamed(other.Values)
+}
+
 // bind encodes the caller's values beside the lifted literals. Where it cannot,
 // it leaves out as it is, and the driver gives its own error.
 func (c *Call) bind(b *bound, out *Outgoing) (misfit bool, err error) {
@@ -63,12 +77,7 @@ func (c *Call) bind(b *bound, out *Outgoing) (misfit bool, err error) {
 		return false, nil
 	}
 
-	var values dml.Values
-	if n := len(description.Markers); len(c.bound) == 0 && n <= len(c.inline.values) {
-		values = c.inline.values[:n]
-	} else {
-		values = make(dml.Values, n)
-	}
+	values := c.takeValues(len(description.Markers))
 	for i := range values {
 		if p.lifts(i) {
 			values[i] = dml.Value{Bytes: p.literals[i]}
@@ -80,12 +89,12 @@ func (c *Call) bind(b *bound, out *Outgoing) (misfit bool, err error) {
 		}
 		if encoded, ok := value.(dml.Value); ok {
 			values[i] = encoded // by the call that this one is a range of
-		} else if values[i], err = description.Codec.Encode(i, value); err != nil {
+		} else if values[i], err = description.Codec.Encode(&c.bytes, i, value); err != nil {
 			b.misfit = &ValueError{Marker: description.Markers[i].Name, Err: err}
 			return true, nil
 		}
 		if pair, ok := value.(Pair); ok {
-			b.notePair(i, pair)
+			b.notePair(&c.bytes, i, pair)
 		}
 		given = given[1:]
 	}

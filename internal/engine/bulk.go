@@ -43,11 +43,18 @@ type Write struct {
 	values, old dml.Values // as in bound
 }
 
-var scratchCalls = sync.Pool{New: func() any { return new(scratchCall) }}
+var bulkCalls = sync.Pool{New: func() any { return new(bulkCall) }}
 
-type scratchCall struct {
+// bulkCall is a call that nothing outside the engine sees, and so can be reused.
+type bulkCall struct {
 	Call
-	statement [1]Statement
+	statements []Statement
+}
+
+func (c *bulkCall) recycle() {
+	c.Reset()
+	c.statements = emptied(c.statements)
+	bulkCalls.Put(c)
 }
 
 // Capture fills w from a statement and applies the policy to it. With
@@ -56,13 +63,10 @@ func (s *Session) Capture(ctx context.Context, w *Write, text string, values []a
 	if isNamed(values) {
 		return fmt.Errorf("%w: as in any batch, values go by position and not by name", ErrUnanalysed)
 	}
-	c := scratchCalls.Get().(*scratchCall)
-	defer func() {
-		*c = scratchCall{}
-		scratchCalls.Put(c)
-	}()
-	c.statement[0] = Statement{Text: text, Values: values}
-	c.Context, c.Statements, c.Batch, c.Consistency = ctx, c.statement[:], true, s.Defaults().Consistency
+	c := bulkCalls.Get().(*bulkCall)
+	defer c.recycle()
+	c.statements = append(c.statements, Statement{Text: text, Values: values})
+	c.Context, c.Statements, c.Batch, c.Consistency = ctx, c.statements, true, s.Defaults().Consistency
 	if err := s.analyse(&c.Call); err != nil {
 		return err
 	}

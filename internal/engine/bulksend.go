@@ -72,19 +72,22 @@ func (s *Session) sendWrites(ctx context.Context, writes []*Write, timestamp int
 	if target := writes[0].plan.shape.parts[0]; memory.Watched(rewrite.Table{Keyspace: target.Keyspace, Name: target.Table.Name}, 0, memory.Generation()) {
 		timestamp = 0
 	}
-	c := &Call{Statements: make([]Statement, len(writes)), Options: Options{
+	c := bulkCalls.Get().(*bulkCall)
+	defer c.recycle()
+	c.Options = Options{
 		Context: ctx, Consistency: defaults.Consistency, Tracer: defaults.Tracer,
 		DefaultTimestamp: defaults.DefaultTimestamp, Timestamp: timestamp,
 		Batch: len(writes) > 1, BatchType: byte(cql.Unlogged),
 		Idempotence: Denied, // only the caller knows what a second attempt could overtake
-	}}
+	}
 	if writes[0].Counter {
 		c.BatchType = byte(cql.CounterBatch)
 	}
-	for i, w := range writes {
-		c.Statements[i] = Statement{Text: w.Text, captured: w}
+	for _, w := range writes {
+		c.statements = append(c.statements, Statement{Text: w.Text, captured: w})
 	}
-	reply := s.Execute(c)
+	c.Statements = c.statements
+	reply := s.Execute(&c.Call)
 	c.Finish(0, reply.Err)
 	if reply.Err == nil {
 		return Outcome{}

@@ -116,8 +116,6 @@ type Call struct {
 	settings *check.Settings
 	own      bool // a query of the wrapper's own
 	step     step
-	bound    []bound
-	out      []Outgoing
 	route    topology.Route
 	message  Message // of the first page
 	pages    pages
@@ -125,12 +123,8 @@ type Call struct {
 
 	rewriting *rewriting // nil unless it has collections to rewrite or follow
 
-	// Room for a single statement with a few values, so that it costs no allocation.
-	inline struct {
-		bound  [1]bound
-		out    [1]Outgoing
-		values [4]dml.Value
-	}
+	room
+	small smallRoom
 }
 
 // Execute runs a call and returns its first page. The caller then reads further
@@ -192,13 +186,10 @@ func (s *Session) analyse(c *Call) error {
 		return driver.ErrSessionClosed
 	case len(c.Statements) > maxBatchStatements:
 		return driver.ErrTooManyStmts
-	case len(c.Statements) == 1:
-		c.bound, c.out = c.inline.bound[:0], c.inline.out[:0]
-	default:
-		c.bound, c.out = make([]bound, 0, len(c.Statements)), make([]Outgoing, 0, len(c.Statements))
 	}
+	c.open(&c.small, len(c.Statements))
 	for i := range c.Statements {
-		if err := c.planAndBind(&c.Statements[i]); err != nil {
+		if err := c.planAndBind(i); err != nil {
 			return err
 		}
 	}

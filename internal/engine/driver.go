@@ -127,8 +127,9 @@ type Marker struct {
 }
 
 // Codec encodes a caller's value for a marker, exactly as the driver would.
+// It may append the bytes to room, which is not nil.
 type Codec interface {
-	Encode(marker int, value any) (dml.Value, error)
+	Encode(room *[]byte, marker int, value any) (dml.Value, error)
 }
 
 // Binder is a caller's callback that gives values once a statement is prepared.

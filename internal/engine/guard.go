@@ -26,6 +26,9 @@ func (c *Call) check() error {
 	}
 	for i := range c.bound {
 		b := &c.bound[i]
+		if c.route.Known && b.plan.literals == nil && b.plan.unlifted == "" {
+			continue
+		}
 		for _, why := range [...]*check.Reason{c.whyUnprepared(b), c.whyUnrouted(b)} {
 			if why == nil {
 				continue
@@ -46,15 +49,15 @@ func (c *Call) checkRules() error {
 		}
 		return c.session.Guard.Statement(c.Context, request)
 	}
-	entries := make([]check.Request, 0, 16)
+	c.requests = slices.Grow(c.requests, len(c.bound))
 	for i := range c.bound {
-		entries = append(entries, c.request(i))
+		c.requests = append(c.requests, c.request(i))
 	}
-	return c.session.Guard.Batch(c.Context, cql.BatchType(c.BatchType), entries)
+	return c.session.Guard.Batch(c.Context, cql.BatchType(c.BatchType), c.requests)
 }
 
 func (c *Call) request(i int) check.Request {
-	b := c.bound[i]
+	b := &c.bound[i]
 	return check.Request{Plan: b.plan.shape.rules, Values: b.values, PageSize: c.PageSize, Consistency: c.Consistency, Rewritten: b.pairedColumns()}
 }
 

@@ -182,9 +182,9 @@ func (c *Call) readRow(ctx context.Context, row []*target) bool {
 	}
 	read := &Call{
 		session: c.session, settings: c.settings, Options: Options{Context: ctx, Consistency: level, Idempotence: Denied},
-		bound: []bound{{plan: &plan{shape: s, plain: s.text}, values: text.Values}},
-		out:   []Outgoing{{Text: s.text, Original: &Statement{}, Description: s.description, Values: text.Values}},
 	}
+	read.bound = []bound{{plan: &plan{shape: s, plain: s.text}, values: text.Values}}
+	read.out = []Outgoing{{Text: s.text, Original: &Statement{}, Description: s.description, Values: text.Values}}
 	read.locate()
 	if level == allReplicas && slices.ContainsFunc(read.Replicas(), func(n *topology.Node) bool { return !n.Healthy() }) {
 		return false

@@ -18,9 +18,9 @@ import (
 type Pair interface{ Old() any }
 
 // notePair encodes the old value of a pair. One that does not fit makes it no pair.
-func (b *bound) notePair(marker int, pair Pair) {
+func (b *bound) notePair(room *[]byte, marker int, pair Pair) {
 	description := b.plan.shape.description
-	old, err := description.Codec.Encode(marker, pair.Old())
+	old, err := description.Codec.Encode(room, marker, pair.Old())
 	if err != nil {
 		return
 	}

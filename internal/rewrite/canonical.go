@@ -6,24 +6,7 @@ import (
 	"slices"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
-	"github.com/cqlguard/cqlguard/internal/server"
 )
-
-// distinguishable reports whether comparing the bytes of a collection's items
-// finds the same elements that the server would.
-func distinguishable(items [][]byte, column cql.Type, kind server.Kind) bool {
-	// YCQL keeps microseconds and returns milliseconds.
-	if kind == server.YCQL && holdsTimestamp(column) {
-		return false
-	}
-	step := width(column)
-	for i := 0; i < len(items); i += step {
-		if items[i] == nil || items[i+step-1] == nil || column.Kind != cql.List && !canonical(items[i], &column.Args[0]) {
-			return false
-		}
-	}
-	return true
-}
 
 func holdsTimestamp(t cql.Type) bool {
 	return t.Kind == cql.Timestamp || slices.ContainsFunc(t.Args, holdsTimestamp)

@@ -3,119 +3,102 @@ package rewrite
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/maphash"
-	"math/bits"
 	"slices"
 	"sync"
 
-	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cespare/xxhash/v2"
 )
 
-var seed = maphash.MakeSeed()
-
-// comparison is the room in which two values are compared. That is much of what a
-// rewritten write costs the client, so it is reused, and finds keys through an
-// open hash table of positions where a Go map would copy each.
+// comparison is the room in which two values are compared.
 type comparison struct {
-	old, next [][]byte // a map's keys and values alternate
-	slots     []positions
+	old, next elements
+	matched   []bool // by element of old
+	difference
 }
 
-// positions count from 1, and zero is absent.
-type positions struct{ old, next int32 }
+type difference struct {
+	added, removed operand // of a map, entries and keys
+	kept           int
+	inFront        bool
+	endsCycle      bool // see tombstoneCycle
+}
+
+// operand is a collection in the making.
+type operand struct {
+	count int
+	data  []byte
+}
+
+func (o *operand) add(elements int, data []byte) {
+	o.count, o.data = o.count+elements, append(o.data, data...)
+}
+
+func (o *operand) encode() []byte {
+	return append(binary.BigEndian.AppendUint32(make([]byte, 0, 4+len(o.data)), uint32(o.count)), o.data...)
+}
 
 var comparisons = sync.Pool{New: func() any { return new(comparison) }}
 
 func (c *comparison) release() {
-	clear(c.old)
-	clear(c.next)
+	c.old.data, c.next.data = nil, nil
+	c.difference = difference{added: operand{data: c.added.data[:0]}, removed: operand{data: c.removed.data[:0]}}
 	comparisons.Put(c)
 }
 
-// split reports false if a value is malformed.
-func (c *comparison) split(before, after []byte, column cql.Type) bool {
-	var oldOK, nextOK bool
-	c.old, oldOK = appendItems(c.old[:0], before, width(column))
-	c.next, nextOK = appendItems(c.next[:0], after, width(column))
-	return oldOK && nextOK
-}
-
-func appendItems(items [][]byte, data []byte, width int) ([][]byte, bool) {
-	if len(data) < 4 {
-		return items, len(data) == 0
-	}
-	count := int(binary.BigEndian.Uint32(data))
-	items = slices.Grow(items, min(count*width, len(data)/4))
-	for data = data[4:]; len(data) > 0; {
-		item, rest, ok := cql.NextElement(data)
-		if !ok {
-			return items, false
-		}
-		items, data = append(items, item), rest
-	}
-	return items, len(items) == count*width
-}
-
-func (c *comparison) lists(int) (difference, Reason) {
-	old, next := c.old, c.next
-	switch extra := len(next) - len(old); {
+func (c *comparison) lists() Reason {
+	before, after := c.old.count(), c.next.count()
+	c.kept = before
+	switch extra, old := after-before, c.old.span(0, before); {
 	case extra < 0:
-	case slices.EqualFunc(old, next[:len(old)], bytes.Equal):
-		return difference{added: next[len(old):], kept: len(old)}, ""
-	case slices.EqualFunc(old, next[extra:], bytes.Equal):
-		return difference{added: next[:extra], kept: len(old), inFront: true}, ""
+		return Reordered
+	case bytes.Equal(old, c.next.span(0, before)):
+		c.added.add(extra, c.next.span(before, after))
+	case bytes.Equal(old, c.next.span(extra, after)):
+		c.added.add(extra, c.next.span(0, extra))
+		c.inFront = true
+	default:
+		return Reordered
 	}
-	return difference{}, Reordered
+	return ""
 }
 
-// keyed compares sets or maps, whose elements come in any order.
-func (c *comparison) keyed(width int) (d difference, _ Reason) {
-	old, next := c.old, c.next
-	keys := uint(len(old)+len(next)) / uint(width)
-	size := 1 << bits.Len(keys+keys/4)
-	c.slots = slices.Grow(c.slots[:0], size)[:size]
-	clear(c.slots)
-
-	for i := 0; i < len(old); i += width {
-		slot := c.find(old[i])
-		if slot.old > 0 && width > 1 {
-			return d, Elements // which of two values for a key wins is the server's affair
-		}
-		slot.old = int32(i + 1)
+// keyed compares sets or maps. Their elements come in any order, but most often in the same.
+func (c *comparison) keyed(isMap bool) Reason {
+	old, next := &c.old, &c.next
+	// Which of two values for a key wins is the server's affair.
+	if isMap && !old.buildIndex() {
+		return Elements
 	}
-	for i := 0; i < len(next); i += width {
-		slot := c.find(next[i])
-		switch {
-		case slot.next > 0 && width > 1:
-			return d, Elements
-		case slot.next > 0:
-			continue
-		case slot.old > 0 && (width == 1 || bytes.Equal(old[slot.old], next[i+1])):
-			d.kept++
+	c.matched = slices.Grow(c.matched[:0], old.count())[:old.count()]
+	clear(c.matched)
+	for j, i := 0, 0; j < next.count(); j++ {
+		key, found := next.key(j), i
+		if i >= old.count() || !bytes.Equal(old.key(i), key) {
+			found = old.find(key)
+		}
+		switch repeated := found >= 0 && c.matched[found] || found < 0 && next.find(key) < j; {
+		case repeated && isMap:
+			return Elements
+		case repeated:
+		case found >= 0 && (!isMap || bytes.Equal(old.span(found, found+1), next.span(j, j+1))):
+			c.kept++
 		default:
-			d.added = append(d.added, next[i:i+width]...)
+			c.added.add(1, next.span(j, j+1))
 		}
-		slot.next = int32(i + 1)
-	}
-	for _, slot := range c.slots {
-		if slot.old > 0 && slot.next == 0 {
-			d.removed = append(d.removed, old[slot.old-1])
-		}
-	}
-	return d, ""
-}
-
-// find returns the key's slot, which is zero and free to fill if it has none.
-func (c *comparison) find(key []byte) *positions {
-	mask := uint64(len(c.slots) - 1)
-	for at := maphash.Bytes(seed, key); ; at++ {
-		switch slot := &c.slots[at&mask]; {
-		case slot.old > 0:
-			if bytes.Equal(c.old[slot.old-1], key) {
-				return slot
-			}
-		case slot.next == 0 || bytes.Equal(c.next[slot.next-1], key):
-			return slot
+		if found >= 0 {
+			c.matched[found], i = true, found+1
+		} else if most := c.kept + next.count() - j - 1; c.added.count*keptPerChanged > most && next.count() <= old.count() {
+			return NotCheaper // whatever follows, much is new and something is gone
 		}
 	}
+	for i, matched := range c.matched {
+		if matched {
+			continue
+		}
+		if key := old.key(i); isMap || next.find(key) < 0 && old.find(key) == i {
+			c.removed.add(1, key)
+			c.endsCycle = c.endsCycle || xxhash.Sum64(key[4:])%tombstoneCycle == 0
+		}
+	}
+	return ""
 }

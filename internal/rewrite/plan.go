@@ -5,9 +5,7 @@
 package rewrite
 
 import (
-	"slices"
-
-	"github.com/cespare/xxhash/v2"
+	"cmp"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/server"
@@ -38,60 +36,42 @@ type Change struct {
 func Plan(before, after []byte, column cql.Type, kind server.Kind) (Change, Reason) {
 	c := comparisons.Get().(*comparison)
 	defer c.release()
+	var reason Reason
 	switch {
-	case !c.split(before, after, column) || !distinguishable(c.old, column, kind) || !distinguishable(c.next, column, kind):
-		return Change{}, Elements
-	case len(c.next) == 0:
-		return Change{}, Empty
+	// YCQL keeps microseconds and returns milliseconds.
+	case !c.old.split(before, &column) || !c.next.split(after, &column) || kind == server.YCQL && holdsTimestamp(column):
+		reason = Elements
+	case c.next.count() == 0:
+		reason = Empty
+	case column.Kind == cql.List:
+		reason = c.lists()
+	default:
+		reason = c.keyed(column.Kind == cql.Map)
 	}
-	compare := c.keyed
-	if column.Kind == cql.List {
-		compare = c.lists
-	}
-	d, reason := compare(width(column))
-	if reason == "" {
-		reason = d.objection(width(column), kind)
-	}
-	if reason != "" {
+	if reason = cmp.Or(reason, c.objection(kind)); reason != "" {
 		return Change{}, reason
 	}
-	change := Change{Keeps: d.kept > 0}
-	if len(d.removed) > 0 {
-		change.Subtract = cql.AppendCollection(nil, d.removed, cql.Type{Kind: cql.SetOf})
+	change := Change{Keeps: c.kept > 0}
+	if c.removed.count > 0 {
+		change.Subtract = c.removed.encode()
 	}
-	if d.inFront {
-		change.Prepend = cql.AppendCollection(nil, d.added, column)
-	} else if len(d.added) > 0 || len(d.removed) == 0 {
-		change.Add = cql.AppendCollection(nil, d.added, column)
+	if c.inFront {
+		change.Prepend = c.added.encode()
+	} else if c.added.count > 0 || c.removed.count == 0 {
+		change.Add = c.added.encode()
 	}
 	return change, ""
 }
 
-// width is how many length-prefixed items make one element.
-func width(column cql.Type) int {
-	if column.Kind == cql.Map {
-		return 2
-	}
-	return 1
-}
-
-type difference struct {
-	added   [][]byte // a map's keys and values alternate
-	removed [][]byte // keys
-	kept    int
-	inFront bool
-}
-
-func (d *difference) objection(width int, kind server.Kind) Reason {
-	small := (len(d.added)/width+len(d.removed))*keptPerChanged <= d.kept
+func (d *difference) objection(kind server.Kind) Reason {
 	switch {
-	case kind == server.YCQL && len(d.added) > 0 && len(d.removed) > 0:
+	case kind == server.YCQL && d.added.count > 0 && d.removed.count > 0:
 		return NotAtomic
-	case kind == server.Cassandra && len(d.removed) == 0:
+	case kind == server.Cassandra && d.removed.count == 0:
 		return "" // some of the overwrite's cells, without its deletion
-	case !small: // on YCQL even adding has a price, since it reads the column
+	case (d.added.count+d.removed.count)*keptPerChanged > d.kept: // on YCQL even adding has a price, since it reads the column
 		return NotCheaper
-	case slices.ContainsFunc(d.removed, func(key []byte) bool { return xxhash.Sum64(key)%tombstoneCycle == 0 }):
+	case d.endsCycle:
 		return Tombstones
 	}
 	return ""

@@ -172,6 +172,32 @@ func TestChangeEqualsOverwrite(t *testing.T) {
 	}
 }
 
+func TestSetsWithRepeatsInAnyOrder(t *testing.T) {
+	typ, planned := typeOf(t, "set<text>"), 0
+	asSet := func(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+	rapid.Check(t, func(t *rapid.T) {
+		element := rapid.StringMatching("[a-f]{0,2}")
+		before := rapid.SliceOfN(element, 20, 60).Draw(t, "before")
+		from := rapid.IntRange(0, 17).Draw(t, "from")
+		after := slices.Replace(slices.Clone(before), from, from+rapid.IntRange(0, 3).Draw(t, "cut"), rapid.SliceOfN(element, 0, 6).Draw(t, "put")...)
+		if rapid.Bool().Draw(t, "shuffle") {
+			after = rapid.Permutation(after).Draw(t, "order")
+		}
+		change, reason := Plan(encode(typ, before...), encode(typ, after...), typ, server.Cassandra)
+		if reason != "" {
+			return
+		}
+		planned++
+		got := slices.DeleteFunc(append(before, decode(change.Add, typ)...), func(e string) bool { return slices.Contains(decode(change.Subtract, keys), e) })
+		if !slices.Equal(asSet(got), asSet(after)) {
+			t.Fatalf("%s gives %q, want %q", describe(change, reason, typ), asSet(got), asSet(after))
+		}
+	})
+	if planned == 0 {
+		t.Error("nothing was planned")
+	}
+}
+
 func TestTombstonesStayFew(t *testing.T) {
 	const writes, size = 5000, 12
 	typ := typeOf(t, "set<text>")
