@@ -7,6 +7,17 @@ package batch
 // never overtake each other.
 type order struct {
 	locks map[uint64]*lock
+	spare []*lock // never more than were once in use
+}
+
+func (o *order) newLock() *lock {
+	last := len(o.spare) - 1
+	if last < 0 {
+		return new(lock)
+	}
+	l := o.spare[last]
+	*l, o.spare = lock{}, o.spare[:last]
+	return l
 }
 
 type lock struct {
@@ -33,7 +44,7 @@ func (o *order) enter(wr *write) bool {
 	for step, key := range wr.Path[:wr.Depth] {
 		l := o.locks[key]
 		if l == nil {
-			l = new(lock)
+			l = o.newLock()
 			o.locks[key] = l
 		}
 		if wr.locks[step] = l; len(l.waiting) > 0 || !l.grant(wr.excludes(step)) {
@@ -59,6 +70,7 @@ func (o *order) leave(wr *write, released func(*write)) {
 		}
 		if l.holders == 0 {
 			delete(o.locks, wr.Path[step])
+			o.spare = append(o.spare, l)
 		}
 	}
 }

@@ -40,6 +40,7 @@ type partitionKey struct {
 type partition struct {
 	hash   uint64
 	writes []*write
+	first  [1]*write // room for writes while there is one
 	// The sums over writes.
 	weight, bytes int
 }
@@ -54,6 +55,7 @@ func (q *queue) add(wr *write, hurry bool) {
 	p := q.partitions[partitionKey{l, wr.Partition}]
 	if p == nil {
 		p = &partition{hash: wr.Partition}
+		p.writes = p.first[:0]
 		q.partitions[partitionKey{l, p.hash}], l.partitions = p, append(l.partitions, p)
 	}
 	p.writes, p.weight, p.bytes = append(p.writes, wr), p.weight+wr.Weight, p.bytes+wr.bytes
@@ -106,6 +108,7 @@ func (q *queue) cut(l *lane) *batch {
 	if l.alone {
 		room = 1
 	}
+	b.writes = make([]*write, 0, min(room, l.writes, max(len(l.partitions[0].writes), config.MaxPartitions)))
 	for taken := 0; taken < config.MaxPartitions && len(l.partitions) > 0; taken++ {
 		p := l.partitions[0]
 		// Several partitions gain only where one node holds them all.

@@ -66,7 +66,7 @@ type write struct {
 }
 
 // writeOverhead is the memory of a write, its locks and its place in the queue.
-const writeOverhead = 512
+const writeOverhead = 640
 
 // flush waits for the writes up to a number.
 type flush struct {

@@ -8,6 +8,7 @@ import (
 	"log"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -53,13 +54,23 @@ func telemetryCost(b *bench) error {
 	defer func() { _ = tracers.Shutdown(context.Background()) }() // its exporter cannot fail
 	openers := []opener{
 		guardedWith("no provider", func(*driver.ClusterConfig) {}),
+		guardedWith("no provider, within an empty span of the SDK", func(*driver.ClusterConfig) {}),
+		guardedWith("every call sampled", func(cfg *driver.ClusterConfig) { cfg.TracerProvider = tracers }),
 		guardedWith("every call sampled and measured", func(cfg *driver.ClusterConfig) {
 			cfg.TracerProvider, cfg.MeterProvider = tracers, sdkmetric.NewMeterProvider(sdkmetric.WithReader(sdkmetric.NewManualReader()))
 		}),
 	}
 	return b.withUsers(func(keyspace string) error {
 		return b.connect(keyspace, openers, func(clients []*client) error {
-			return b.race("Point reads with telemetry, callers: 32", "reads", clients, 32, readUser)
+			tracer, floor := tracers.Tracer("bench"), clients[1]
+			slices.Reverse(clients) // so that each ratio is to the rate without telemetry
+			return b.race("Point reads with telemetry, callers: 32", "reads", clients, 32, func(c *client, n int) error {
+				if c == floor {
+					_, span := tracer.Start(context.Background(), "empty")
+					defer span.End()
+				}
+				return readUser(c, n)
+			})
 		})
 	})
 }

@@ -21,6 +21,7 @@ type Iter struct {
 	// piece is set if the page is one of several that the caller sees as one.
 	piece *engine.Piece
 	rows  check.Rows
+	dest  []any
 
 	position, prefetchAt int // within the page
 	earlierRows          int
@@ -90,19 +91,15 @@ func (iter *Iter) Scan(dest ...any) bool {
 	if !iter.advance() {
 		return false
 	}
-	if err := iter.scanRow(dest, func(dest []any) error {
-		if !iter.page.Scan(dest...) {
-			return pageError(&iter.page)
-		}
-		return nil
-	}); err != nil {
+	if err := iter.scanRow(dest, nil); err != nil {
 		return iter.fail(err)
 	}
 	iter.consumed()
 	return true
 }
 
-func (iter *Iter) scanRow(dest []any, scan func([]any) error) (err error) {
+// scanRow reads a scanner's row, or with none the page's next.
+func (iter *Iter) scanRow(dest []any, from Scanner) (err error) {
 	defer engine.Recover(&err)
 	if iter.jsonb {
 		dest = wrapJSONB(iter.Columns(), dest, wrapDest)
@@ -110,7 +107,18 @@ func (iter *Iter) scanRow(dest []any, scan func([]any) error) (err error) {
 	if iter.piece != nil && iter.piece.Count != nil {
 		dest = withCell(dest, iter.piece.Count)
 	}
-	return iter.scanMeasured(dest, scan)
+	return iter.scanMeasured(dest, from)
+}
+
+func (iter *Iter) decode(dest []any, from Scanner) error {
+	// Handing the driver dest itself would cost the caller an allocation for each row.
+	if iter.dest = append(iter.dest[:0], dest...); from != nil {
+		return from.Scan(iter.dest...)
+	}
+	if !iter.page.Scan(iter.dest...) {
+		return pageError(&iter.page)
+	}
+	return nil
 }
 
 // RowData returns the columns' names and a new value of each one's type.

@@ -35,15 +35,15 @@ func (p *probe) UnmarshalCQL(info TypeInfo, data []byte) error {
 var gauges = sync.Pool{New: func() any { return new(gauge) }}
 
 // scanMeasured scans a row and applies the rules about what is read.
-func (iter *Iter) scanMeasured(dest []any, scan func([]any) error) error {
+func (iter *Iter) scanMeasured(dest []any, from Scanner) error {
 	if !iter.rows.Active() {
-		return scan(dest)
+		return iter.decode(dest, from)
 	}
 	columns := iter.Columns()
 	if len(dest) != len(columns) || slices.ContainsFunc(dest, hidesSize) {
-		return iter.scanThroughProbes(dest, scan)
+		return iter.scanThroughProbes(dest, from)
 	}
-	if err := scan(dest); err != nil {
+	if err := iter.decode(dest, from); err != nil {
 		return err
 	}
 	total := 0
@@ -72,7 +72,7 @@ func hidesSize(dest any) bool {
 	return true
 }
 
-func (iter *Iter) scanThroughProbes(dest []any, scan func([]any) error) error {
+func (iter *Iter) scanThroughProbes(dest []any, from Scanner) error {
 	g := gauges.Get().(*gauge)
 	g.rows, g.size, g.dest = &iter.rows, 0, append(g.dest[:0], dest...)
 	if cap(g.probes) < len(dest) {
@@ -93,7 +93,7 @@ func (iter *Iter) scanThroughProbes(dest []any, scan func([]any) error) error {
 			}
 		}
 	}
-	err := scan(g.dest)
+	err := iter.decode(g.dest, from)
 	g.rows.Row(g.size)
 	g.rows = nil
 	clear(g.probes)

@@ -35,7 +35,8 @@ var spareRuns = sync.Pool{New: func() any { return new(queryRun) }}
 func (r *queryRun) recycle() {
 	if r.selfContained {
 		r.call.Reset()
-		r.query, r.statements, r.iter, r.selfContained = Query{}, [1]engine.Statement{}, Iter{}, false
+		clear(r.iter.dest)
+		r.query, r.statements, r.iter, r.selfContained = Query{}, [1]engine.Statement{}, Iter{dest: r.iter.dest[:0]}, false
 		spareRuns.Put(r)
 	}
 }

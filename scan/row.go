@@ -11,7 +11,8 @@ import (
 // Row is one row. It is valid until the callback or loop body returns, can be
 // read once, and is not safe for concurrent use.
 type Row struct {
-	rows engine.Rows
+	rows  engine.Rows
+	given []any
 
 	// What is worked out once for each page.
 	names      []string
@@ -33,7 +34,10 @@ func (r *Row) Columns() []string {
 
 // Scan copies the row into dest as gocql does, skipping columns whose dest is nil.
 // A value that does not fit its destination ends the scan.
-func (r *Row) Scan(dest ...any) error { return r.rows.Scan(dest...) }
+func (r *Row) Scan(dest ...any) error {
+	r.given = append(r.given[:0], dest...) // or dest would be allocated for each row
+	return r.rows.Scan(r.given...)
+}
 
 // ScanStruct copies the row into the struct that dest points to. A column goes
 // to the exported field whose cql or db tag names it, or else whose name equals

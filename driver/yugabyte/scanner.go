@@ -38,7 +38,7 @@ func (s *scanner) Next() bool {
 }
 
 func (s *scanner) Scan(dest ...any) error {
-	return s.iter.scanRow(dest, func(dest []any) error { return s.page.Scan(dest...) })
+	return s.iter.scanRow(dest, s.page)
 }
 
 func (s *scanner) Err() error {

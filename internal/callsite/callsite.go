@@ -36,7 +36,11 @@ func Capture() (s Stack) {
 // Site returns file:line of the first frame outside the library, the drivers
 // and helpers, which are package paths or full function names.
 func (s *Stack) Site(helpers []string) string {
-	for _, pc := range s.pcs[:s.n] {
+	return firstOutside(s.pcs[:s.n], helpers)
+}
+
+func firstOutside(pcs []uintptr, helpers []string) string {
+	for _, pc := range pcs {
 		if f := resolve(pc); !f.library && !within(f.function, helpers) {
 			return f.site
 		}
@@ -56,6 +60,11 @@ func With(ctx context.Context, s Stack) context.Context {
 func Of(ctx context.Context, helpers []string) string {
 	if s, ok := ctx.Value(stackKey{}).(*Stack); ok {
 		return s.Site(helpers)
+	}
+	// Each frame costs, and a server's stack goes on far beyond the one that is wanted.
+	var near [16]uintptr
+	if site := firstOutside(near[:runtime.Callers(2, near[:])], helpers); site != Unknown {
+		return site
 	}
 	s := Capture()
 	return s.Site(helpers)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
@@ -41,6 +42,10 @@ type Write struct {
 
 	plan        *plan
 	values, old dml.Values // as in bound
+
+	// Room for a few small values.
+	valueRoom [4]dml.Value
+	byteRoom  [48]byte
 }
 
 var bulkCalls = sync.Pool{New: func() any { return new(bulkCall) }}
@@ -57,7 +62,7 @@ func (c *bulkCall) recycle() {
 	bulkCalls.Put(c)
 }
 
-// Capture fills w from a statement and applies the policy to it. With
+// Capture fills a zero w from a statement and applies the policy to it. With
 // nullsAsUnset, a column that is bound to null is left as it is.
 func (s *Session) Capture(ctx context.Context, w *Write, text string, values []any, nullsAsUnset bool) error {
 	if isNamed(values) {
@@ -80,7 +85,8 @@ func (s *Session) Capture(ctx context.Context, w *Write, text string, values []a
 	if err := s.Guard.Statement(ctx, c.request(0)); err != nil {
 		return err
 	}
-	*w = Write{Text: text, plan: b.plan, values: cloneValues(b.values), old: cloneValues(b.old)}
+	w.Text, w.plan = text, b.plan
+	w.values, w.old = cloneValues(w.valueRoom[:0], w.byteRoom[:0], b.values), cloneValues(nil, nil, b.old)
 	w.survey(c.settings)
 	return nil
 }
@@ -133,13 +139,16 @@ func unsetNulls(s *dml.Statement, values dml.Values) {
 	}
 }
 
-// cloneValues copies, since the driver encodes a []byte as itself.
-func cloneValues(values dml.Values) dml.Values {
+// cloneValues copies into clone and data, as far as they have room.
+func cloneValues(clone dml.Values, data []byte, values dml.Values) dml.Values {
 	size := 0
 	for _, v := range values {
 		size += len(v.Bytes)
 	}
-	clone, data := make(dml.Values, len(values)), make([]byte, 0, size)
+	if data == nil || size > cap(data) {
+		data = make([]byte, 0, size)
+	}
+	clone = slices.Grow(clone, len(values))[:len(values)]
 	for i, v := range values {
 		if clone[i].Unset = v.Unset; v.Bytes != nil {
 			data = append(data, v.Bytes...)

@@ -147,7 +147,7 @@ func holdsSetOrMap(t cql.Type) bool {
 // destination names Cassandra's replicas in any order, or YCQL's tablet leader.
 func (s *shape) destination(position int64) (hash uint64) {
 	picker := s.cluster.Topology.Pick(topology.Route{Table: s.tables[0], Position: position, Known: true})
-	for _, node := range picker.Replicas() {
+	for _, node := range picker.AppendReplicas(make([]*topology.Node, 0, 8)) {
 		if hash += maphash.Comparable(footprintSeed, node); s.kind == server.YCQL {
 			break
 		}

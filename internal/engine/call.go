@@ -197,12 +197,22 @@ func (s *Session) analyse(c *Call) error {
 }
 
 func (c *Call) newMessage(pageState []byte) Message {
-	m := Message{Options: &c.Options, Statements: c.out, Consistency: c.Consistency, PageState: pageState, ResultMetadata: c.ResultMetadata}
-	// When it prepares, YCQL may not describe the result of an index read or a conditional write.
-	if !c.Batch && len(c.bound) == 1 && (c.bound[0].plan.shape.needsMetadata || c.bound[0].plan.described || c.session.Cluster.Topology.Kind() == server.YCQL) {
-		m.ResultMetadata = true
+	return Message{Options: &c.Options, Statements: c.out, Consistency: c.Consistency, PageState: pageState, ResultMetadata: c.needsMetadata()}
+}
+
+// needsMetadata reports whether a result must come with its columns.
+func (c *Call) needsMetadata() bool {
+	if c.ResultMetadata || c.Batch || len(c.bound) != 1 {
+		return c.ResultMetadata
 	}
-	return m
+	switch p, sent := c.bound[0].plan, c.out[0].Description; {
+	case c.session.Cluster.Topology.Kind() != server.Cassandra:
+		return true // YCQL may not describe the result of an index read or a conditional write when it prepares
+	case p.shape.reads && sent != nil && sent.Once:
+		return false // the node forgets the text when its columns change
+	default:
+		return p.shape.needsMetadata || p.described
+	}
 }
 
 func (c *Call) selects() bool { return !c.Batch && len(c.bound) == 1 && c.bound[0].plan.shape.reads }

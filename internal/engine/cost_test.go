@@ -58,6 +58,15 @@ func TestTheWarmPathAddsFewAllocations(t *testing.T) {
 	}
 }
 
+func TestReadingARowAllocatesNothing(t *testing.T) {
+	session, _ := sessionOnOneTable(t)
+	iter := session.Query("SELECT position FROM system_virtual_schema.columns").Iter()
+	var position int
+	if allocations := testing.AllocsPerRun(100, func() { iter.Scan(&position) }); allocations > 0 || !iter.Scan(nil) || iter.Close() != nil {
+		t.Errorf("%v allocations for each row, and then %v", allocations, iter.Close())
+	}
+}
+
 func TestAMillionDistinctTextsLeaveMemoryFlat(t *testing.T) {
 	session, _ := sessionOnOneTable(t)
 	heapAfter := func(from, to int) int {

@@ -60,7 +60,7 @@ func (d *draft) complete(wait *patience, p *plan) {
 		p.shape = d.shape(wait, shapeKey{keyspace: d.key.keyspace, text: p.plain, describe: driverPrepares}, nil)
 		p.prepared = driverPrepares
 	default:
-		if d.lift(wait, p, driverPrepares) {
+		if d.lift(wait, p, driverPrepares) || d.reserve(wait, p) {
 			return
 		}
 		text := d.text(nil, d.tag(false))
@@ -71,6 +71,20 @@ func (d *draft) complete(wait *patience, p *plan) {
 	if !p.shape.expires.IsZero() {
 		p.expires = p.shape.expires
 	}
+}
+
+// reserve gives a SELECT * a text that is ours alone, and reports whether it could.
+// Its columns then need not come with every result.
+func (d *draft) reserve(wait *patience, p *plan) bool {
+	if d.parsed.Kind != cql.Select || len(d.parsed.Selectors) > 0 || p.markers == 0 || p.provisional || !d.key.lift || d.kind != server.Cassandra {
+		return false
+	}
+	s := d.shape(wait, shapeKey{text: d.text(nil, d.tag(true)), describe: true}, make([]*cql.Type, p.markers))
+	if s.description == nil {
+		return false
+	}
+	p.shape, p.prepared = s, true
+	return true
 }
 
 // worthPreparing spares the server a prepared statement for each one-off text
@@ -120,9 +134,9 @@ func (d *draft) findTables(wait *patience) (settled bool) {
 // A caller who wrote literals must not meet that hazard at all. So a lifted text
 // is one shape's alone, and is prepared once on each node: whatever was encoded
 // for it is either read with the same types, or refused.
-func (d *draft) tag(lifted bool) string {
+func (d *draft) tag(alone bool) string {
 	var words []string
-	if lifted {
+	if alone {
 		words = append(words, d.nonce)
 	}
 	for _, entry := range d.tables {
@@ -136,7 +150,7 @@ func (d *draft) tag(lifted bool) string {
 	return " /* cqlguard " + strings.Join(words, " ") + " */"
 }
 
-// numbered returns a lifted text that no server has seen.
+// numbered returns a text that was tagged as ours alone, as no server has seen it.
 func (pl *planner) numbered(text string) string {
 	return strings.Replace(text, pl.nonce, pl.nonce+"-"+strconv.FormatUint(pl.serial.Add(1), 36), 1)
 }

@@ -79,11 +79,10 @@ func (c *Call) rewriteAndSend(targets []target, scopes []rewrite.Scope) (reply R
 		}
 		r.write = memory.Begin(scopes, stamp)
 		defer func() { // an observer may panic
-			result := c.aftermath(r.unclear)
 			if succeeded && r.attempts == 1 && c.step == tuned && c.Consistency != anyNode {
-				result.Values = c.valuesLeft()
+				c.remember()
 			}
-			r.write.End(result)
+			r.write.End(c.aftermath(r.unclear))
 		}()
 		if err := r.write.Wait(c.Context); err != nil {
 			return c.failed(err)
@@ -179,10 +178,9 @@ func (r *rewriting) outcomes() []Rewrite {
 	return outcomes
 }
 
-// valuesLeft returns what a successful call has left in the collections that are remembered.
-func (c *Call) valuesLeft() map[rewrite.Scope]*rewrite.Value {
+// remember tells the memory what a successful call has left in its collections.
+func (c *Call) remember() {
 	r, now := c.rewriting, time.Now()
-	values := make(map[rewrite.Scope]*rewrite.Value, len(r.targets))
 	for i := range r.targets {
 		t := &r.targets[i]
 		if !t.certain || t.mode != guard.SingleWriter && (t.mode != guard.Diff || !t.isList()) {
@@ -196,9 +194,8 @@ func (c *Call) valuesLeft() map[rewrite.Scope]*rewrite.Value {
 		if t.reason == "" && t.recalled != nil {
 			v.Overwritten = t.recalled.Overwritten
 		}
-		values[t.scope] = v
+		r.write.Leave(t.scope, v)
 	}
-	return values
 }
 
 // aftermath says for how long a call that has ended may still upset later ones.

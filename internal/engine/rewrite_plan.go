@@ -24,10 +24,7 @@ func (c *Call) planChanges() {
 	if r.targets == nil {
 		return
 	}
-	counts := rewrite.Counts{}
-	for _, scope := range c.scopes(func(rewrite.Table) bool { return true }) {
-		counts[scope]++
-	}
+	counts := c.countScopes()
 	var unread [][]*target // by the statement that they are in
 	conditional := c.conditional()
 	for i := range r.targets {
@@ -59,11 +56,30 @@ func (c *Call) planChanges() {
 	c.readOld(unread)
 	for i := range r.targets {
 		if t := &r.targets[i]; t.reason == "" {
-			if t.change, t.reason = rewrite.Plan(t.old, t.value, t.write.Target.Type, r.kind); t.change.Keeps && t.expires {
-				t.reason = rewrite.TTL
-			}
+			t.plan(r.kind)
 		}
 	}
+}
+
+func (t *target) plan(kind server.Kind) {
+	switch t.change, t.reason = rewrite.Plan(t.old, t.value, t.write.Target.Type, kind); {
+	case t.change.Kept > 0 && t.expires:
+		t.reason = rewrite.TTL
+	case t.statement.Kind == cql.Insert && !t.change.PaysInInsert():
+		t.reason = rewrite.NotCheaper
+	}
+}
+
+// countScopes returns nil for a call that names no column twice.
+func (c *Call) countScopes() rewrite.Counts {
+	if len(c.bound) == 1 && c.bound[0].plan.shape.overwritesUnder(c.settings).distinct {
+		return nil
+	}
+	counts := rewrite.Counts{}
+	for _, scope := range c.scopes(func(rewrite.Table) bool { return true }) {
+		counts[scope]++
+	}
+	return counts
 }
 
 // obstacle returns why the value that a target leaves cannot be told, if so.
@@ -86,7 +102,7 @@ func (c *Call) obstacle(t *target, counts rewrite.Counts) rewrite.Reason {
 		return rewrite.Unprepared
 	case !t.scope.Exact():
 		return rewrite.UnknownRow
-	case !counts.Alone(t.scope):
+	case counts != nil && !counts.Alone(t.scope):
 		return rewrite.SameRow
 	}
 	return ""

@@ -72,6 +72,7 @@ type overwrites struct {
 	settings *check.Settings
 	all      []overwrite
 	anyMode  bool
+	distinct bool // the shape is one statement, which assigns to no column twice
 }
 
 const maxPoliciesPerShape = 8
@@ -113,6 +114,13 @@ func (s *shape) findOverwrites(settings *check.Settings) overwrites {
 				add(overwrite{part: i, statement: part, write: w, column: w.Column})
 			}
 		}
+	}
+	if len(s.parts) == 1 {
+		columns := map[string]bool{}
+		for _, a := range s.parts[0].Assignments {
+			columns[a.Column] = true
+		}
+		found.distinct = len(columns) == len(s.parts[0].Assignments)
 	}
 	return found
 }

@@ -25,7 +25,7 @@ func (c *Call) send(m *Message) Reply {
 	for step := c.step; ; {
 		if step != tuned {
 			c.stepDown(step)
-			m.Statements = c.out
+			m.Statements, m.ResultMetadata = c.out, c.needsMetadata()
 		}
 		if c.ScanPage && c.out[0].Description == nil && slices.ContainsFunc(c.Statements[0].Values, isEncoded) {
 			return c.failed(errRangeUnprepared)

@@ -100,7 +100,7 @@ func (pl *planner) newShape(parsed *cql.Statement, keyspace string, entries []*s
 	return s
 }
 
-// shape returns the shape of a text. A lifted one comes with the type of each
+// shape returns the shape of a text. One that is tagged as ours alone comes with the type of each
 // marker, which is nil for the caller's own.
 func (d *draft) shape(wait *patience, key shapeKey, types []*cql.Type) *shape {
 	pl, entries := d.planner, d.tables
@@ -165,7 +165,6 @@ func (s *shape) describe(types []*cql.Type) {
 	switch {
 	case s.err == nil:
 		s.description, reply.Description.Once = reply.Description, types != nil
-		s.needsMetadata = s.needsMetadata || s.reads && types != nil
 		s.findIndexKey()
 	case reply.Err != nil && reply.Class != fault.Permanent:
 		s.expires = time.Now().Add(outagePause)

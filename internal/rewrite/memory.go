@@ -3,6 +3,7 @@ package rewrite
 import (
 	"context"
 	"hash/maphash"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -83,11 +84,12 @@ func (m *Memory) Watched(table Table, after, by uint64) bool {
 type Write struct {
 	memory   *Memory
 	scopes   []Scope
-	views    map[Scope]View // of those that it has to itself
+	views    []View        // by scope; zero unless it has that one to itself
+	places   map[Scope]int // in scopes, from 1; nil while they are few
 	started  int64
 	stamp    int64           // zero if it is taken at the time of sending
 	earlier  map[*Write]bool // whose changes must go first
-	released chan struct{}
+	released chan struct{}   // nil until another write waits for it
 	release  sync.Once
 }
 
@@ -98,12 +100,20 @@ type View struct {
 	// Settled is set if, besides, none of those may still be on its way.
 	Settled bool
 	Last    *Value // nil if it is not remembered
+
+	left *Value
 }
 
 // Begin records a write to scopes of watched tables, whose timestamp is zero
 // unless it is already chosen. The caller must Wait before it sends anything, and must End.
 func (m *Memory) Begin(scopes []Scope, timestamp int64) *Write {
-	w := &Write{memory: m, scopes: scopes, stamp: timestamp, views: make(map[Scope]View, len(scopes)), released: make(chan struct{})}
+	w := &Write{memory: m, scopes: scopes, stamp: timestamp, views: make([]View, len(scopes))}
+	if len(scopes) > fewScopes {
+		w.places = make(map[Scope]int, len(scopes))
+		for i, s := range scopes {
+			w.places[s] = i + 1
+		}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	w.started = time.Now().UnixMicro()
@@ -123,10 +133,10 @@ func (m *Memory) Begin(scopes []Scope, timestamp int64) *Write {
 	if wide {
 		w.followWithin()
 	}
-	for _, s := range scopes {
+	for i, s := range scopes {
 		if s.Exact() && m.running.Alone(s) {
 			if view := m.view(s, w.started); view.Alone {
-				w.views[s], m.held[s] = view, w
+				w.views[i], m.held[s] = view, w
 			}
 		}
 	}
@@ -139,6 +149,9 @@ func (w *Write) follow(holder *Write) {
 	}
 	if w.earlier == nil {
 		w.earlier = map[*Write]bool{}
+	}
+	if holder.released == nil {
+		holder.released = make(chan struct{})
 	}
 	w.earlier[holder] = true
 }
@@ -183,7 +196,28 @@ func (p *past) extend(to past) {
 }
 
 // View returns what was known of one of the write's scopes.
-func (w *Write) View(s Scope) View { return w.views[s] }
+func (w *Write) View(s Scope) View {
+	if i := w.place(s); i >= 0 {
+		return w.views[i]
+	}
+	return View{}
+}
+
+// Leave says what the write has certainly left in one of its scopes. End forgets the others.
+func (w *Write) Leave(s Scope, value *Value) {
+	if i := w.place(s); i >= 0 {
+		w.views[i].left = value
+	}
+}
+
+const fewScopes = 8
+
+func (w *Write) place(s Scope) int {
+	if w.places == nil {
+		return slices.Index(w.scopes, s)
+	}
+	return w.places[s] - 1
+}
 
 // Wait returns once no change to the write's scopes is on its way. A change that
 // came second would be laid over a value that it was not planned for.
@@ -204,17 +238,19 @@ func (w *Write) Release() {
 	w.release.Do(func() {
 		w.memory.mu.Lock()
 		defer w.memory.mu.Unlock()
-		for s := range w.views {
-			delete(w.memory.held, s)
+		for i, s := range w.scopes {
+			if w.views[i].Alone {
+				delete(w.memory.held, s)
+			}
 		}
-		close(w.released)
+		if w.released != nil {
+			close(w.released)
+		}
 	})
 }
 
 // Result is how a write ended.
 type Result struct {
-	// Values are what it certainly left. Its other scopes are forgotten.
-	Values map[Scope]*Value
 	// Outranks is how long it may go on winning over later overwrites, and Lingers
 	// how long it may stay hidden from reads, both as Unix microseconds or zero.
 	Outranks, Lingers int64
@@ -227,7 +263,7 @@ func (w *Write) End(result Result) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.latest = max(m.latest, time.Now().UnixMicro())
-	for _, s := range w.scopes {
+	for i, s := range w.scopes {
 		ordered := max(m.latest, result.Outranks)
 		// A bulk writer's next timestamp may be just above this one. For a wider scope
 		// the moment also outdates the values inside, so it must be the present.
@@ -235,7 +271,7 @@ func (w *Write) End(result Result) {
 			ordered = max(w.stamp, result.Outranks)
 		}
 		m.past(s).extend(past{ordered, max(ordered, result.Lingers)})
-		if value := result.Values[s]; value != nil && w.views[s].Alone && !m.contested[s] {
+		if value := w.views[i].left; value != nil && w.views[i].Alone && !m.contested[s] {
 			value.started = w.started
 			m.values.Set(s, value)
 		} else {

@@ -28,7 +28,8 @@ func begin(m *Memory, scopes ...Scope) *Write {
 }
 
 func leave(w *Write, s Scope) {
-	w.End(Result{Values: map[Scope]*Value{s: {Bytes: make([]byte, 1000)}}})
+	w.Leave(s, &Value{Bytes: make([]byte, 1000)})
+	w.End(Result{})
 }
 
 func TestMemory(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 const (
 	// A change is small if this many elements are kept for each that is written.
 	keptPerChanged = 4
+	// A statement costs the server about as much as this many elements.
+	keptPerStatement = 48
 	// One element in this many is never subtracted. Its removal is sent as an
 	// overwrite, which clears the tombstones of the others, so a collection holds
 	// about this many: too few for a page of 5,000 rows to reach Cassandra's limit
@@ -27,9 +29,13 @@ type Change struct {
 	Add      []byte // c = c + ?
 	Subtract []byte // c = c - ?; a set of keys for a map
 	Prepend  []byte // c = ? + c
-	// Keeps is set if an element is not written again, and so keeps its TTL and write time.
-	Keeps bool
+	// Kept counts the elements that are not written again, and so keep their TTL and write time.
+	Kept int
 }
+
+// PaysInInsert reports whether the change is worth the second statement that an INSERT
+// then needs. One that only adds always is, since it leaves no tombstone of any kind.
+func (c Change) PaysInInsert() bool { return c.Subtract == nil || c.Kept >= keptPerStatement }
 
 // Plan returns the cheapest write that takes a non-frozen collection from one
 // encoded value to another, or the reason why that is the overwrite. Nil is null.
@@ -51,7 +57,7 @@ func Plan(before, after []byte, column cql.Type, kind server.Kind) (Change, Reas
 	if reason = cmp.Or(reason, c.objection(kind)); reason != "" {
 		return Change{}, reason
 	}
-	change := Change{Keeps: c.kept > 0}
+	change := Change{Kept: c.kept}
 	if c.removed.count > 0 {
 		change.Subtract = c.removed.encode()
 	}

@@ -18,7 +18,7 @@ const (
 	patience   = 50 * time.Millisecond
 	maxPending = 32 << 20
 	// Up to quietLoad requests in flight on a node, gathering gains nothing.
-	quietLoad = 2
+	quietLoad = 4
 	// From busyLoad on, the node has enough to do while a write waits for company,
 	// and the more it has, the longer.
 	busyLoad       = 16

@@ -61,7 +61,11 @@ func (p *Picker) Routed() bool { return len(p.replicas) > 0 }
 
 // Replicas returns the request's replicas that can be reached, in ring order or with the leader first.
 func (p *Picker) Replicas() []*Node {
-	var nodes []*Node
+	return p.AppendReplicas(nil)
+}
+
+// AppendReplicas appends what Replicas returns.
+func (p *Picker) AppendReplicas(nodes []*Node) []*Node {
 	for _, i := range p.replicas {
 		if i < len(p.view.nodes) {
 			nodes = append(nodes, p.view.nodes[i])
