@@ -108,12 +108,7 @@ func newWriter(t *testing.T, session batch.Session, config batch.Config) *batch.
 	return w
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 // failed returns the failures in an error of Flush or Close, which must be that many.
 func failed(t *testing.T, err error, count int) []*batch.WriteError {

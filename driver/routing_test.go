@@ -107,7 +107,7 @@ func TestRequestsReachAReplicaFirst(t *testing.T) {
 				t.Errorf("factor %d, %s: %d of %d reached a replica first", factor, name, hits[name], keys)
 			}
 		}
-		equal(t, "replicas in use", len(used), factor)
+		testkit.Equal(t, "replicas in use", len(used), factor)
 	}
 }
 
@@ -122,6 +122,6 @@ func TestRoutingCanBeTurnedOff(t *testing.T) {
 		for range 100 {
 			hosts[s.Query("SELECT k FROM t WHERE k = ?", 1).Iter().Host().ConnectAddressAndPort()] = true
 		}
-		equal(t, name+": hosts used for one key", len(hosts), 3)
+		testkit.Equal(t, name+": hosts used for one key", len(hosts), 3)
 	}
 }

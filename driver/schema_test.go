@@ -31,7 +31,22 @@ func TestSelectStarAfterAlterTable(t *testing.T) {
 	read(rival)
 	testkit.Define(t, keyspace, "ALTER TABLE t ADD a text", "UPDATE t SET a = 'first' WHERE k = 1")
 	read(rival) // it prepares the same text first
-	equal(t, "rows", read(s), "map[a:first k:1 z:last] map[a:first k:1 z:last]")
+	testkit.Equal(t, "rows", read(s), "map[a:first k:1 z:last] map[a:first k:1 z:last]")
+}
+
+func TestSelectStarAfterAlterType(t *testing.T) {
+	t.Parallel()
+	keyspace := testkit.Keyspace(t, 1, "CREATE TYPE u (a int)", "CREATE TABLE t (k int PRIMARY KEY, v frozen<u>, l list<frozen<u>>)", "INSERT INTO t (k) VALUES (1)")
+	s := connect(t, keyspace, apart)
+	read := func() string {
+		bound, literal := map[string]any{}, map[string]any{}
+		must(t, s.Query("SELECT * FROM t WHERE k = ?", 1).MapScan(bound))
+		must(t, s.Query("SELECT l FROM t WHERE k = 1").MapScan(literal))
+		return fmt.Sprint(bound, literal)
+	}
+	read()
+	testkit.Define(t, keyspace, "ALTER TYPE u ADD b int", "UPDATE t SET v = {a: 1, b: 2}, l = [{a: 3, b: 4}] WHERE k = 1")
+	testkit.Equal(t, "rows", read(), "map[k:1 l:[map[a:3 b:4]] v:map[a:1 b:2]] map[l:[map[a:3 b:4]]]")
 }
 
 func TestLiteralsAfterDropAndCreate(t *testing.T) {
@@ -55,16 +70,16 @@ func TestLiteralsAfterDropAndCreate(t *testing.T) {
 
 		wantErr := errorText(connectPlain(t, keyspace).Query(insert(-1)).Exec(), keyspace)
 		for k := range 20 {
-			equal(t, typ+": the rival's error", errorText(rival.Query(insert(k)).Exec(), keyspace), wantErr)
+			testkit.Equal(t, typ+": the rival's error", errorText(rival.Query(insert(k)).Exec(), keyspace), wantErr)
 		}
 		for k := 20; k < 40; k++ {
 			b := s.NewBatch(gocql.UnloggedBatch)
 			b.Query(insert(k + 20))
-			equal(t, typ+": error", errorText(s.Query(insert(k)).Exec(), keyspace), wantErr)
-			equal(t, typ+": error in a batch", errorText(s.ExecuteBatch(b), keyspace), wantErr)
+			testkit.Equal(t, typ+": error", errorText(s.Query(insert(k)).Exec(), keyspace), wantErr)
+			testkit.Equal(t, typ+": error in a batch", errorText(s.ExecuteBatch(b), keyspace), wantErr)
 		}
 		for k := range 60 {
-			equal(t, fmt.Sprintf("%s: stored under %d", typ, k), stored(k), stored(-1))
+			testkit.Equal(t, fmt.Sprintf("%s: stored under %d", typ, k), stored(k), stored(-1))
 		}
 	}
 }
@@ -80,15 +95,15 @@ func TestBoundValuesAndRoutesAfterDropAndCreate(t *testing.T) {
 	// A float does not fit the old type, so the driver alone would never ask the server again.
 	var writers sync.WaitGroup
 	for a := range 16 {
-		writers.Go(func() { equal(t, "error", s.Query(insert, a, 2, float32(1.5)).Exec(), nil) })
+		writers.Go(func() { testkit.Equal(t, "error", s.Query(insert, a, 2, float32(1.5)).Exec(), nil) })
 	}
 	writers.Wait()
 	var v float32
 	must(t, admin.Query("SELECT sum(v) FROM t WHERE b = 2").Scan(&v))
-	equal(t, "sum", v, 24)
+	testkit.Equal(t, "sum", v, 24)
 	key, err := s.Query(insert, 1, 2, nil).GetRoutingKey()
 	must(t, err)
-	equal(t, "routing key", string(key), "\x00\x00\x00\x02")
+	testkit.Equal(t, "routing key", string(key), "\x00\x00\x00\x02")
 }
 
 func TestATableThatAppears(t *testing.T) {
@@ -97,13 +112,13 @@ func TestATableThatAppears(t *testing.T) {
 	s := connect(t, keyspace, apart)
 	q := s.Query("SELECT k FROM late WHERE k = 7")
 	for range 3 {
-		equal(t, "fails while it is missing", q.Exec() != nil, true)
+		testkit.Equal(t, "fails while it is missing", q.Exec() != nil, true)
 	}
 	testkit.Define(t, keyspace, "CREATE TABLE late (k bigint PRIMARY KEY)")
 	must(t, q.Exec())
 	key, err := q.GetRoutingKey()
 	must(t, err)
-	equal(t, "bytes in the routing key", len(key), 8)
+	testkit.Equal(t, "bytes in the routing key", len(key), 8)
 }
 
 func TestANewSessionHasFreshKeyspaceMetadata(t *testing.T) {
@@ -113,7 +128,7 @@ func TestANewSessionHasFreshKeyspaceMetadata(t *testing.T) {
 		s := connect(t, keyspace, func(c *gocql.ClusterConfig) { c.Dialer, c.Events.DisableSchemaEvents = dialer, true })
 		metadata, err := s.KeyspaceMetadata(keyspace)
 		must(t, err)
-		equal(t, "tables", len(metadata.Tables), tables)
+		testkit.Equal(t, "tables", len(metadata.Tables), tables)
 		must(t, s.Query(fmt.Sprintf("CREATE TABLE t%d (k int PRIMARY KEY)", tables)).Exec())
 	}
 }
@@ -184,7 +199,7 @@ func TestALiteralOnItsWayDuringDropAndCreate(t *testing.T) {
 				must(t, <-done)
 				var stored cell
 				must(t, testkit.Plain(t, keyspace).Query("SELECT v FROM t WHERE k = 1 AND c = ?", word).Scan(&stored))
-				equal(t, "stored by the one that "+word, stored, "0x01")
+				testkit.Equal(t, "stored by the one that "+word, stored, "0x01")
 			}
 		})
 	}

@@ -26,10 +26,7 @@ func connectYCQL(t testing.TB, address standin.Address, changes ...func(*gocql.C
 	for _, change := range changes {
 		change(cfg)
 	}
-	session, err := cfg.CreateSession()
-	must(t, err)
-	t.Cleanup(session.Close)
-	return session
+	return testkit.Open(t, cfg.CreateSession)
 }
 
 // ycqlSession returns a session in a new keyspace that has one table, t. The
@@ -45,7 +42,7 @@ func ycqlSession(t *testing.T, columns string, changes ...func(*gocql.ClusterCon
 	})
 	s := connectYCQL(t, address, append(changes, func(cfg *gocql.ClusterConfig) { cfg.Keyspace = keyspace })...)
 	must(t, s.Query("CREATE TABLE t ("+columns+") WITH transactions = {'enabled': true}").Exec())
-	equal(t, "server", detectedServer(t, address), "ycql")
+	testkit.Equal(t, "server", detectedServer(t, address), "ycql")
 	return s
 }
 
@@ -72,7 +69,7 @@ func TestYCQLValuesAreNeverDropped(t *testing.T) {
 		}
 		var k, v int
 		must(t, s.Query("SELECT*FROM t WHERE k = ?", i).Scan(&k, &v))
-		equal(t, text, v, i+100)
+		testkit.Equal(t, text, v, i+100)
 	}
 }
 
@@ -88,7 +85,7 @@ func TestYCQLTransactionBlocks(t *testing.T) {
 	if err := s.Query(transfer, 2, 1).Exec(); err == nil || !strings.Contains(err.Error(), "was not satisfied") {
 		t.Errorf("an overdraft gave %v", err)
 	}
-	equal(t, "balances", [2]int{ycqlValue(t, s, 1), ycqlValue(t, s, 2)}, [2]int{2, 8})
+	testkit.Equal(t, "balances", [2]int{ycqlValue(t, s, 1), ycqlValue(t, s, 2)}, [2]int{2, 8})
 	if err := s.Query(transfer, 2).Exec(); err == nil || !strings.Contains(err.Error(), "expected 2 values") {
 		t.Errorf("too few values gave %v", err)
 	}
@@ -142,15 +139,15 @@ func TestYCQLJSONB(t *testing.T) {
 		scanner.Next()
 		must(t, errors.Join(scanner.Scan(nil, &scanned), scanner.Err()))
 		for _, got := range []any{text, string(bytes), string(raw), *nullable, row["j"], string(given["j"].(json.RawMessage)), rows[0]["j"], scanned} {
-			equal(t, fmt.Sprintf("a %T read back", value), got, any(document))
+			testkit.Equal(t, fmt.Sprintf("a %T read back", value), got, any(document))
 		}
 	}
 
 	var own *ownJSON
 	must(t, errors.Join(s.Query(insert, 0, ownJSON{}).Exec(), s.Query(read, 0).Scan(nil, &own)))
-	equal(t, "own conversion", own.text, `128 {"type":128}`)
+	testkit.Equal(t, "own conversion", own.text, `128 {"type":128}`)
 	must(t, errors.Join(s.Query(insert, 0, nil).Exec(), s.Query(read, 0).Scan(nil, &own)))
-	equal(t, "null", own, nil)
+	testkit.Equal(t, "null", own, nil)
 	if s.Query(insert, 0, 7).Exec() == nil {
 		t.Error("an int was bound to jsonb")
 	}
@@ -160,7 +157,7 @@ func TestYCQLJSONB(t *testing.T) {
 	batch.Query(insert+" IF NOT EXISTS RETURNS STATUS AS ROW", 1, "{}")
 	applied, _, err := s.ExecuteBatchCAS(batch, nil, nil, &existing)
 	must(t, err)
-	equal(t, "status", fmt.Sprint(applied, " ", existing), "false "+document)
+	testkit.Equal(t, "status", fmt.Sprint(applied, " ", existing), "false "+document)
 }
 
 func TestYCQLJSONBAfterAnotherClientChangedTheTable(t *testing.T) {
@@ -173,7 +170,7 @@ func TestYCQLJSONBAfterAnotherClientChangedTheTable(t *testing.T) {
 	must(t, s.Query("INSERT INTO ks.t (k, j) VALUES (?, ?)", 1, `{ "a": 1 }`).Exec())
 	var got string
 	must(t, s.Query("SELECT j FROM ks.t WHERE k = 1").Scan(&got))
-	equal(t, "document", got, `{"a":1}`)
+	testkit.Equal(t, "document", got, `{"a":1}`)
 }
 
 func TestYCQLResultsThatPrepareDoesNotDescribe(t *testing.T) {
@@ -181,10 +178,10 @@ func TestYCQLResultsThatPrepareDoesNotDescribe(t *testing.T) {
 	must(t, s.Query("CREATE INDEX by_v ON t (v)").Exec())
 	row := map[string]any{}
 	must(t, s.Query("INSERT INTO t (k, v) VALUES (?, ?) RETURNS STATUS AS ROW", 1, 2).MapScan(row))
-	equal(t, "[applied]", row["[applied]"], any(true))
+	testkit.Equal(t, "[applied]", row["[applied]"], any(true))
 	var k int
 	must(t, s.Query("SELECT k FROM t WHERE v = ?", 2).Scan(&k))
-	equal(t, "key found by the index", k, 1)
+	testkit.Equal(t, "key found by the index", k, 1)
 }
 
 func TestYCQLLiftsOnlyWhereAMarkerMayStand(t *testing.T) {
@@ -223,7 +220,7 @@ func TestYCQLLeaderChangeIsTransient(t *testing.T) {
 		t.Errorf("an increment with an unclear outcome gave %v", err)
 	}
 	failNext.Store(true)
-	equal(t, "the value, read in spite of a leader change", ycqlValue(t, s, 1), 1)
+	testkit.Equal(t, "the value, read in spite of a leader change", ycqlValue(t, s, 1), 1)
 }
 
 type errorFrames struct{ atomic.Int32 }

@@ -72,9 +72,4 @@ func connect(t testing.TB, keyspace string, policy guard.Policy) (*gocql.Session
 	return create(t, w.config(testkit.Hosts(t), keyspace, policy)), w
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must

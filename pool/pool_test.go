@@ -55,19 +55,7 @@ func open(t testing.TB, cfg *gocql.ClusterConfig) *gocql.Session {
 	return s
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %v, want %v", what, got, want)
-	}
-}
+var must = testkit.Must
 
 func ping(s *gocql.Session) error {
 	return s.Query("SELECT key FROM system.local").Consistency(gocql.One).Exec()
@@ -168,20 +156,20 @@ func TestAThousandHandlesUseTheSocketsOfOne(t *testing.T) {
 		var literal, bound string
 		must(t, s.Query("SELECT owner FROM t WHERE k = 1").Scan(&literal))
 		must(t, s.Query("SELECT owner FROM t WHERE k = ?", 1).Scan(&bound))
-		equal(t, "owners", literal+bound, keyspaces[i%50]+keyspaces[i%50])
+		testkit.Equal(t, "owners", literal+bound, keyspaces[i%50]+keyspaces[i%50])
 	}
-	equal(t, "sockets that the servers see", dialer.seenByServers(t), socketsOfOne)
-	equal(t, "dials", dialer.dials(), socketsOfOne)
+	testkit.Equal(t, "sockets that the servers see", dialer.seenByServers(t), socketsOfOne)
+	testkit.Equal(t, "dials", dialer.dials(), socketsOfOne)
 
 	stats := pool.Stats()
-	equal(t, "clusters", len(stats), 1)
-	equal(t, "handles", len(stats[0].Handles), 1000)
-	equal(t, "call site", strings.Contains(stats[0].Handles[0].CallSite, "pool_test.go:"), true)
+	testkit.Equal(t, "clusters", len(stats), 1)
+	testkit.Equal(t, "handles", len(stats[0].Handles), 1000)
+	testkit.Equal(t, "call site", strings.Contains(stats[0].Handles[0].CallSite, "pool_test.go:"), true)
 	connections := 0
 	for _, node := range stats[0].Nodes {
 		connections += node.Connections
 	}
-	equal(t, "connections in Stats", connections, socketsOfOne)
+	testkit.Equal(t, "connections in Stats", connections, socketsOfOne)
 
 	for _, s := range sessions {
 		s.Close()
@@ -194,11 +182,11 @@ func TestClosingOneHandleDisturbsNoOther(t *testing.T) {
 	first, second := open(t, config(t)), open(t, config(t))
 	first.Close()
 	first.Close()
-	equal(t, "a closed handle", ping(first), gocql.ErrSessionClosed)
-	equal(t, "Closed", fmt.Sprint(first.Closed(), second.Closed()), "true false")
+	testkit.Equal(t, "a closed handle", ping(first), gocql.ErrSessionClosed)
+	testkit.Equal(t, "Closed", fmt.Sprint(first.Closed(), second.Closed()), "true false")
 	must(t, ping(second))
 	second.SetConsistency(gocql.All)
-	equal(t, "another's consistency", open(t, config(t)).Query("").GetConsistency(), gocql.Quorum)
+	testkit.Equal(t, "another's consistency", open(t, config(t)).Query("").GetConsistency(), gocql.Quorum)
 }
 
 func TestTextThatCannotBeQualifiedGetsItsOwnConnections(t *testing.T) {
@@ -210,7 +198,7 @@ func TestTextThatCannotBeQualifiedGetsItsOwnConnections(t *testing.T) {
 	dialer.refuse(testkit.Hosts(t)[0]) // the only seed
 	rows, err := s.Query("DESCRIBE TABLES").Iter().SliceMap()
 	must(t, err)
-	equal(t, "tables described", len(rows), 1)
+	testkit.Equal(t, "tables described", len(rows), 1)
 	dialer.refuse()
 	testkit.Eventually(t, "a second set is open", func() bool { return dialer.seenByServers(t) == 2*socketsOfOne })
 	s.Close()
@@ -261,10 +249,10 @@ func TestIdentity(t *testing.T) {
 
 			duplicates := found.Of(guard.DuplicateCluster)
 			if c.differs == "" {
-				equal(t, "sets and findings", fmt.Sprint(len(pool.Stats()), len(duplicates)), "1 0")
+				testkit.Equal(t, "sets and findings", fmt.Sprint(len(pool.Stats()), len(duplicates)), "1 0")
 				return
 			}
-			equal(t, "sets and findings", fmt.Sprint(len(pool.Stats()), len(duplicates)), "2 1")
+			testkit.Equal(t, "sets and findings", fmt.Sprint(len(pool.Stats()), len(duplicates)), "2 1")
 			text := fmt.Sprintf("%+v", duplicates)
 			if !strings.Contains(text, c.differs) || strings.Contains(text, "hunter2") || !strings.Contains(text, pool.Stats()[0].Handles[0].CallSite) ||
 				!strings.Contains(text, pool.Stats()[1].Handles[0].CallSite) {
@@ -283,13 +271,13 @@ func TestEnforcement(t *testing.T) {
 	for range 5 {
 		open(t, config(t, watched)).Close()
 	}
-	equal(t, "findings so far", len(found.Of(guard.SessionChurn))+len(found.Of(guard.ConnectionsPerHost)), 0)
+	testkit.Equal(t, "findings so far", len(found.Of(guard.SessionChurn))+len(found.Of(guard.ConnectionsPerHost)), 0)
 	for range 20 {
 		open(t, config(t, watched)).Close()
 	}
-	equal(t, "churn is found", len(found.Of(guard.SessionChurn)) > 0, true)
+	testkit.Equal(t, "churn is found", len(found.Of(guard.SessionChurn)) > 0, true)
 	open(t, config(t, watched, func(c *gocql.ClusterConfig) { c.NumConns = 3 })).Close()
-	equal(t, "connections-per-host", len(found.Of(guard.ConnectionsPerHost)), 1)
+	testkit.Equal(t, "connections-per-host", len(found.Of(guard.ConnectionsPerHost)), 1)
 
 	for range 8 { // enough for the refused connections to linger
 		_, err := config(t, func(c *gocql.ClusterConfig) {
@@ -300,7 +288,7 @@ func TestEnforcement(t *testing.T) {
 		}
 	}
 	pool.CloseIdle()
-	equal(t, "sets", len(pool.Stats()), 1)
+	testkit.Equal(t, "sets", len(pool.Stats()), 1)
 }
 
 func TestConnectionsLingerOnlyForAProcessThatKeepsReconnecting(t *testing.T) {
@@ -312,7 +300,7 @@ func TestConnectionsLingerOnlyForAProcessThatKeepsReconnecting(t *testing.T) {
 		s.Close()
 	}
 	cycle()
-	equal(t, "sets after one session", len(pool.Stats()), 0)
+	testkit.Equal(t, "sets after one session", len(pool.Stats()), 0)
 	testkit.Eventually(t, "they linger", func() bool {
 		cycle()
 		return len(pool.Stats()) == 1
@@ -332,7 +320,7 @@ func TestRecovery(t *testing.T) {
 	hosts := testkit.Hosts(t)
 	dialer.refuse(hosts...)
 	_, err := config(t, dialer.use).CreateSession()
-	equal(t, "connecting to nothing fails", err != nil, true)
+	testkit.Equal(t, "connecting to nothing fails", err != nil, true)
 
 	dialer.refuse()
 	sessions := make([]*gocql.Session, 20)
@@ -362,7 +350,7 @@ func TestRecovery(t *testing.T) {
 		s.Close()
 	}
 	must(t, ping(fresh))
-	equal(t, "duplicate-cluster findings", len(found.Of(guard.DuplicateCluster)), 0)
+	testkit.Equal(t, "duplicate-cluster findings", len(found.Of(guard.DuplicateCluster)), 0)
 }
 
 func TestOpenQueryCloseFromManyGoroutines(t *testing.T) {
@@ -394,7 +382,7 @@ func TestOpenQueryCloseFromManyGoroutines(t *testing.T) {
 	for _, keyspace := range keyspaces {
 		var rows int
 		must(t, testkit.Plain(t, keyspace).Query("SELECT count(*) FROM t").Scan(&rows))
-		equal(t, "rows", rows, goroutines*rounds/2)
+		testkit.Equal(t, "rows", rows, goroutines*rounds/2)
 	}
 }
 

@@ -39,7 +39,7 @@ func TestCredentialsAndTLSAreNeverShared(t *testing.T) {
 	}
 	const read = "SELECT k FROM vault.t WHERE k = 1"
 	must(t, open(t, as(testcluster.Username, testcluster.Password)).Query(read).Exec())
-	equal(t, "sets for equal, separately built settings", len(pool.Stats()), 1)
+	testkit.Equal(t, "sets for equal, separately built settings", len(pool.Stats()), 1)
 
 	refused := map[string]*gocql.ClusterConfig{"a wrong password": as(testcluster.Username, "wrong"), "the same config with another password": adminConfig}
 	adminConfig.Authenticator.(*gocql.PasswordAuthenticator).Password = "changed"

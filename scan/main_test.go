@@ -51,12 +51,7 @@ func connect(t testing.TB, hosts []string, keyspace string, changes ...change) *
 	for _, change := range changes {
 		change(cfg)
 	}
-	session, err := cfg.CreateSession()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(session.Close)
-	return session
+	return testkit.Open(t, cfg.CreateSession)
 }
 
 // load inserts the rows that values gives for 0 to count-1, in unlogged batches.

@@ -64,7 +64,7 @@ func count(t *testing.T, s *gocql.Session, k int) (n int) {
 
 func testErrors(t *testing.T, keyspace string) {
 	s := connect(t, keyspace)
-	equal(t, "no row", s.Query("SELECT v FROM t WHERE k = -1").Scan(new(string)), plain.ErrNotFound)
+	testkit.Equal(t, "no row", s.Query("SELECT v FROM t WHERE k = -1").Scan(new(string)), plain.ErrNotFound)
 	if _, ok := s.Query("SELECT v FROM t WHERE k = -1").Consistency(gocql.Three).Exec().(*plain.RequestErrUnavailable); !ok {
 		t.Error("too few replicas did not give the driver's type")
 	}
@@ -77,7 +77,7 @@ func testErrors(t *testing.T, keyspace string) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	for _, text := range []string{"SELECT v FROM t WHERE k = -1", "SELECT c, v, k FROM t WHERE k = 0 AND c > 0"} {
-		equal(t, "cancelled", s.Query(text).WithContext(ctx).Exec(), context.Canceled)
+		testkit.Equal(t, "cancelled", s.Query(text).WithContext(ctx).Exec(), context.Canceled)
 	}
 }
 
@@ -91,11 +91,11 @@ func testSetters(t *testing.T, keyspace string) {
 		if method.Type.NumIn() > 1 && !method.Type.IsVariadic() {
 			args = append(args, reflect.Zero(method.Type.In(1)))
 		}
-		equal(t, method.Name+" returns its receiver", method.Func.Call(args)[0].Interface() == any(q), method.Name != "WithContext")
+		testkit.Equal(t, method.Name+" returns its receiver", method.Func.Call(args)[0].Interface() == any(q), method.Name != "WithContext")
 	}
 	q.Consistency(gocql.One)
 	q.WithContext(t.Context()).Consistency(gocql.All)
-	equal(t, "consistency after changing a copy", q.GetConsistency(), gocql.One)
+	testkit.Equal(t, "consistency after changing a copy", q.GetConsistency(), gocql.One)
 }
 
 func testCallersView(t *testing.T, keyspace string) {
@@ -105,26 +105,26 @@ func testCallersView(t *testing.T, keyspace string) {
 	q := s.Query(text)
 	for _, k := range []int{10, 11} {
 		must(t, q.Bind(k).WithContext(t.Context()).Exec())
-		equal(t, "rows", count(t, s, k), 1)
+		testkit.Equal(t, "rows", count(t, s, k), 1)
 	}
-	equal(t, "String", q.String(), connectPlain(t, keyspace).Query(text, 11).String())
-	equal(t, "Attempts", q.Attempts(), 2)
-	equal(t, "Keyspace and Table", q.Keyspace()+"."+q.Table(), keyspace+".t")
-	equal(t, "Latency is set", q.Latency() > 0, true)
+	testkit.Equal(t, "String", q.String(), connectPlain(t, keyspace).Query(text, 11).String())
+	testkit.Equal(t, "Attempts", q.Attempts(), 2)
+	testkit.Equal(t, "Keyspace and Table", q.Keyspace()+"."+q.Table(), keyspace+".t")
+	testkit.Equal(t, "Latency is set", q.Latency() > 0, true)
 	key, err := q.GetRoutingKey()
 	must(t, err)
-	equal(t, "GetRoutingKey", string(key), "\x00\x00\x00\x0b")
+	testkit.Equal(t, "GetRoutingKey", string(key), "\x00\x00\x00\x0b")
 
 	queries, _ := seen.take()
-	equal(t, "observed queries", len(queries), 4)
+	testkit.Equal(t, "observed queries", len(queries), 4)
 	o := queries[2]
-	equal(t, "observed", fmt.Sprint(o.Keyspace, o.Statement, o.Values, o.Attempt, o.Err), fmt.Sprint(keyspace, text, []any{11}, 1, nil))
-	equal(t, "observed host and metrics", o.Host != nil && o.Metrics.Attempts > 0 && o.End.After(o.Start), true)
+	testkit.Equal(t, "observed", fmt.Sprint(o.Keyspace, o.Statement, o.Values, o.Attempt, o.Err), fmt.Sprint(keyspace, text, []any{11}, 1, nil))
+	testkit.Equal(t, "observed host and metrics", o.Host != nil && o.Metrics.Attempts > 0 && o.End.After(o.Start), true)
 
 	// The wrapper's text is tried first here, and the observer must not hear of that.
-	equal(t, "a bad statement fails", s.Query("SELECT v FROM t WHERE k = 1 LIMIT 0").Exec() != nil, true)
+	testkit.Equal(t, "a bad statement fails", s.Query("SELECT v FROM t WHERE k = 1 LIMIT 0").Exec() != nil, true)
 	queries, _ = seen.take()
-	equal(t, "observed failures", len(queries), 1)
+	testkit.Equal(t, "observed failures", len(queries), 1)
 }
 
 func testBatchFields(t *testing.T, keyspace string) {
@@ -135,15 +135,15 @@ func testBatchFields(t *testing.T, keyspace string) {
 		b.Entries[0].Args = []any{k}
 		b.Entries = append(b.Entries, gocql.BatchEntry{Stmt: fmt.Sprintf("INSERT INTO t (k, c) VALUES (%d, 2)", k)})
 		b.Bind("INSERT INTO t (k, c) VALUES (?, 3)", func(q *gocql.QueryInfo) ([]any, error) {
-			equal(t, "markers shown to the callback", len(q.Args), 1)
+			testkit.Equal(t, "markers shown to the callback", len(q.Args), 1)
 			return []any{k}, nil
 		})
 		b.Cons = gocql.Three
-		equal(t, "fails at THREE", s.ExecuteBatch(b) != nil, true)
+		testkit.Equal(t, "fails at THREE", s.ExecuteBatch(b) != nil, true)
 		b.Cons = gocql.One
 		must(t, s.ExecuteBatch(b))
-		equal(t, "rows", count(t, s, k), 3)
-		equal(t, "Attempts", b.Attempts(), 2)
+		testkit.Equal(t, "rows", count(t, s, k), 3)
+		testkit.Equal(t, "Attempts", b.Attempts(), 2)
 	}
 	must(t, s.ExecuteBatch(s.NewBatch(gocql.LoggedBatch)))
 }
@@ -155,17 +155,17 @@ func testConditional(t *testing.T, keyspace string) {
 	for _, want := range []bool{true, false} {
 		applied, err := s.Query("INSERT INTO t (k, c, v) VALUES (30, 1, 'first') IF NOT EXISTS").ScanCAS(&k, &c, &v)
 		must(t, err)
-		equal(t, "applied", applied, want)
+		testkit.Equal(t, "applied", applied, want)
 	}
-	equal(t, "existing", fmt.Sprint(k, c, v), "30 1first")
+	testkit.Equal(t, "existing", fmt.Sprint(k, c, v), "30 1first")
 	row := map[string]any{}
 	applied, err := s.Query("UPDATE t SET v = 'x' WHERE k = 30 AND c = 1 IF v = ?", "other").MapScanCAS(row)
-	equal(t, "MapScanCAS", fmt.Sprint(applied, row, err), "false map[v:first] <nil>")
+	testkit.Equal(t, "MapScanCAS", fmt.Sprint(applied, row, err), "false map[v:first] <nil>")
 
 	const update = "UPDATE t SET v = 'x' WHERE k = 30 AND c = 1 IF v = 'other'"
-	equal(t, "through Iter", outcome(s.Query(update).Iter(), keyspace), outcome(connectPlain(t, keyspace).Query(update).Iter(), keyspace))
+	testkit.Equal(t, "through Iter", outcome(s.Query(update).Iter(), keyspace), outcome(connectPlain(t, keyspace).Query(update).Iter(), keyspace))
 
-	equal(t, "after a comment", outcome(s.Query("/* x */"+update).Iter(), keyspace), outcome(connectPlain(t, keyspace).Query("/* x */"+update).Iter(), keyspace))
+	testkit.Equal(t, "after a comment", outcome(s.Query("/* x */"+update).Iter(), keyspace), outcome(connectPlain(t, keyspace).Query("/* x */"+update).Iter(), keyspace))
 
 	fill(t, s, 31, 2)
 	b := s.NewBatch(gocql.LoggedBatch)
@@ -173,16 +173,16 @@ func testConditional(t *testing.T, keyspace string) {
 	b.Query("INSERT INTO t (k, c) VALUES (31, ?) IF NOT EXISTS", 1)
 	applied, iter, err := s.ExecuteBatchCAS(b, &k, &c, &v)
 	must(t, err)
-	equal(t, "first row", fmt.Sprint(applied, c, v), "false 0v0")
-	equal(t, "second row", iter.Scan(&applied, &k, &c, &v) && c == 1 && !iter.Scan(&applied, &k, &c, &v), true)
+	testkit.Equal(t, "first row", fmt.Sprint(applied, c, v), "false 0v0")
+	testkit.Equal(t, "second row", iter.Scan(&applied, &k, &c, &v) && c == 1 && !iter.Scan(&applied, &k, &c, &v), true)
 	must(t, iter.Close())
 
 	_, iter, err = s.ExecuteBatchCAS(b, &k)
-	equal(t, "too few destinations are told by Close", err == nil && iter.Close() != nil, true)
+	testkit.Equal(t, "too few destinations are told by Close", err == nil && iter.Close() != nil, true)
 
 	b.Entries = []gocql.BatchEntry{{Stmt: "INSERT INTO t (k, c) VALUES (31, 5)"}}
 	_, _, err = s.MapExecuteBatchCAS(b, row)
-	equal(t, "a batch with no condition", err, gocql.ErrNotFound)
+	testkit.Equal(t, "a batch with no condition", err, gocql.ErrNotFound)
 }
 
 func testConfigUntouched(t *testing.T, keyspace string) {
@@ -193,8 +193,8 @@ func testConfigUntouched(t *testing.T, keyspace string) {
 		s, err := cfg.CreateSession()
 		must(t, err)
 		defer s.Close()
-		equal(t, "config", fmt.Sprintf("%#v", *cfg), before)
-		equal(t, "finds t", s.Query("SELECT v FROM t WHERE k = 1").Exec() == nil, cfg.Keyspace == keyspace)
+		testkit.Equal(t, "config", fmt.Sprintf("%#v", *cfg), before)
+		testkit.Equal(t, "finds t", s.Query("SELECT v FROM t WHERE k = 1").Exec() == nil, cfg.Keyspace == keyspace)
 	}
 }
 
@@ -205,12 +205,12 @@ func testIter(t *testing.T, keyspace string) {
 	for _, size := range []int{1, 3, 5, 10, 11} {
 		got, want := s.Query(text).PageSize(size).Iter(), theirs.Query(text).PageSize(size).Iter()
 		for more := true; more; {
-			equal(t, "state", fmt.Sprint(got.NumRows(), len(got.Columns()), string(got.PageState()), got.WillSwitchPage()),
+			testkit.Equal(t, "state", fmt.Sprint(got.NumRows(), len(got.Columns()), string(got.PageState()), got.WillSwitchPage()),
 				fmt.Sprint(want.NumRows(), len(want.Columns()), string(want.PageState()), want.WillSwitchPage()))
 			var a, b int
 			more = want.Scan(&b)
 			scanned := got.Scan(&a)
-			equal(t, "Scan", fmt.Sprint(scanned, a), fmt.Sprint(more, b))
+			testkit.Equal(t, "Scan", fmt.Sprint(scanned, a), fmt.Sprint(more, b))
 		}
 		must(t, errors.Join(got.Close(), got.Close()))
 	}
@@ -224,17 +224,17 @@ func testIter(t *testing.T, keyspace string) {
 		}
 	}
 	scanner := s.Query(text).PageSize(3).Iter().Scanner()
-	equal(t, "Scan before Next fails", scanner.Scan(new(int)) != nil, true)
+	testkit.Equal(t, "Scan before Next fails", scanner.Scan(new(int)) != nil, true)
 	for c := 0; scanner.Next(); all = append(all, c) {
 		must(t, scanner.Scan(&c))
 	}
 	must(t, scanner.Err())
-	equal(t, "paged by hand, then by Scanner", fmt.Sprint(all), "[0 1 2 3 4 5 6 7 8 9 0 1 2 3 4 5 6 7 8 9]")
+	testkit.Equal(t, "paged by hand, then by Scanner", fmt.Sprint(all), "[0 1 2 3 4 5 6 7 8 9 0 1 2 3 4 5 6 7 8 9]")
 
 	iter := s.Query(text).Iter()
-	equal(t, "Scan into too many", iter.Scan(new(int), new(int)), false)
-	equal(t, "its error", fmt.Sprint(iter.Close()), "gocql: not enough columns to scan into: have 2 want 1")
-	equal(t, "the zero Iter", new(gocql.Iter).Scan() || new(gocql.Iter).Close() != nil, false)
+	testkit.Equal(t, "Scan into too many", iter.Scan(new(int), new(int)), false)
+	testkit.Equal(t, "its error", fmt.Sprint(iter.Close()), "gocql: not enough columns to scan into: have 2 want 1")
+	testkit.Equal(t, "the zero Iter", new(gocql.Iter).Scan() || new(gocql.Iter).Close() != nil, false)
 }
 
 func testMaps(t *testing.T, keyspace string) {
@@ -247,12 +247,12 @@ func testMaps(t *testing.T, keyspace string) {
 	must(t, err)
 	want, err := theirs.Query(text).PageSize(2).Iter().SliceMap()
 	must(t, err)
-	equal(t, "SliceMap", fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
+	testkit.Equal(t, "SliceMap", fmt.Sprintf("%#v", got), fmt.Sprintf("%#v", want))
 
 	var a, b int64
 	ourRow, theirRow := map[string]any{"k": &a}, map[string]any{"k": &b}
 	must(t, errors.Join(s.Query(text).MapScan(ourRow), theirs.Query(text).MapScan(theirRow)))
-	equal(t, "MapScan", fmt.Sprintf("%#v %d", ourRow, a), fmt.Sprintf("%#v %d", theirRow, b))
+	testkit.Equal(t, "MapScan", fmt.Sprintf("%#v %d", ourRow, a), fmt.Sprintf("%#v %d", theirRow, b))
 }
 
 type countingDialer struct{ dials atomic.Int32 }
@@ -294,10 +294,10 @@ func testConnectionSettings(t *testing.T, keyspace string) {
 			must(t, s.Query(fmt.Sprintf("UPDATE t SET v = '%s' WHERE k = %d AND c = 1", large, k)).Exec())
 			var v string
 			must(t, s.Query(fmt.Sprintf("SELECT v FROM t WHERE k = %d AND c = 1", k)).Scan(&v))
-			equal(t, "read back", v == large, true)
+			testkit.Equal(t, "read back", v == large, true)
 		})
 	}
-	equal(t, "the dialers were used", dialer.dials.Load() > 0 && hostDialer.dials.Load() > 0, true)
+	testkit.Equal(t, "the dialers were used", dialer.dials.Load() > 0 && hostDialer.dials.Load() > 0, true)
 }
 
 // onlyHost is a caller's policy, built on one of the package's.
@@ -338,11 +338,11 @@ func testCustomHostPolicy(t *testing.T, keyspace string) {
 	})
 	for k := range 20 {
 		iter := s.Query("SELECT v FROM t WHERE k = ?", k).Iter()
-		equal(t, "host", iter.Host().ConnectAddressAndPort(), policy.address)
+		testkit.Equal(t, "host", iter.Host().ConnectAddressAndPort(), policy.address)
 		must(t, iter.Close())
 	}
-	equal(t, "inits and marks", fmt.Sprint(policy.inits.Load(), policy.marks.Load()), "1 20")
-	equal(t, "what it was shown", policy.key.Load(), any("t\x00\x00\x00\x13"))
+	testkit.Equal(t, "inits and marks", fmt.Sprint(policy.inits.Load(), policy.marks.Load()), "1 20")
+	testkit.Equal(t, "what it was shown", policy.key.Load(), any("t\x00\x00\x00\x13"))
 }
 
 func testRetryPolicy(t *testing.T, keyspace string) {
@@ -352,25 +352,25 @@ func testRetryPolicy(t *testing.T, keyspace string) {
 	}
 	for policy, attempts := range map[gocql.RetryPolicy]int{nil: 1, &gocql.SimpleRetryPolicy{NumRetries: 2}: 3} {
 		q := unavailable(policy)
-		equal(t, "fails", q.Exec() != nil, true)
-		equal(t, "attempts", q.Attempts(), attempts)
+		testkit.Equal(t, "fails", q.Exec() != nil, true)
+		testkit.Equal(t, "attempts", q.Attempts(), attempts)
 	}
 	q := unavailable(&gocql.DowngradingConsistencyRetryPolicy{ConsistencyLevelsToTry: []gocql.Consistency{gocql.Two, gocql.One}})
 	must(t, q.Exec())
-	equal(t, "downgraded", fmt.Sprint(q.GetConsistency(), q.Attempts()), "ONE 3")
+	testkit.Equal(t, "downgraded", fmt.Sprint(q.GetConsistency(), q.Attempts()), "ONE 3")
 
 	// The test would time out if the hour were waited for.
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
 	backoff := &gocql.ExponentialBackoffRetryPolicy{NumRetries: 1, Min: time.Hour, Max: time.Hour}
-	equal(t, "a backoff past the deadline", unavailable(backoff).WithContext(ctx).Exec(), context.DeadlineExceeded)
+	testkit.Equal(t, "a backoff past the deadline", unavailable(backoff).WithContext(ctx).Exec(), context.DeadlineExceeded)
 }
 
 func testTracer(t *testing.T, keyspace string) {
 	s := connect(t, keyspace)
 	var trace bytes.Buffer
 	must(t, s.Query("SELECT v FROM t WHERE k = 1").Trace(gocql.NewTraceWriter(s, &trace)).Exec())
-	equal(t, "traced", strings.Contains(trace.String(), "Tracing session"), true)
+	testkit.Equal(t, "traced", strings.Contains(trace.String(), "Tracing session"), true)
 }
 
 func testSpeculation(t *testing.T, keyspace string) {
@@ -381,10 +381,10 @@ func testSpeculation(t *testing.T, keyspace string) {
 		var v string
 		q := s.Query("SELECT v FROM t WHERE k = 80").SetSpeculativeExecutionPolicy(eager).Idempotent(i%2 == 0)
 		must(t, q.Scan(&v))
-		equal(t, "v", v, "v0")
+		testkit.Equal(t, "v", v, "v0")
 		attempts[q.IsIdempotent()] += q.Attempts()
 	}
-	equal(t, "only idempotent queries have rivals", attempts[true] > 20 && attempts[false] == 20, true)
+	testkit.Equal(t, "only idempotent queries have rivals", attempts[true] > 20 && attempts[false] == 20, true)
 }
 
 func testRefusals(t *testing.T, keyspace string) {
@@ -401,15 +401,15 @@ func testRefusals(t *testing.T, keyspace string) {
 		"DESCRIBE TABLES":                       nil,
 		"":                                      nil,
 	} {
-		equal(t, text, outcome(s.Query(text, values...).Iter(), keyspace), outcome(theirs.Query(text, values...).Iter(), keyspace))
+		testkit.Equal(t, text, outcome(s.Query(text, values...).Iter(), keyspace), outcome(theirs.Query(text, values...).Iter(), keyspace))
 	}
-	equal(t, "USE after a comment", s.Query("/* */ USE system").Exec(), gocql.ErrUseStmt)
+	testkit.Equal(t, "USE after a comment", s.Query("/* */ USE system").Exec(), gocql.ErrUseStmt)
 
 	_, err := gocql.NewCluster().CreateSession()
-	equal(t, "no hosts", err, gocql.ErrNoHosts)
+	testkit.Equal(t, "no hosts", err, gocql.ErrNoHosts)
 	_, err = config(t, "no_such_keyspace").CreateSession()
-	equal(t, "a missing keyspace", err, gocql.ErrNoConnectionsStarted)
-	equal(t, "too many statements", s.ExecuteBatch(&gocql.Batch{Entries: make([]gocql.BatchEntry, gocql.BatchSizeMaximum+1)}), gocql.ErrTooManyStmts)
+	testkit.Equal(t, "a missing keyspace", err, gocql.ErrNoConnectionsStarted)
+	testkit.Equal(t, "too many statements", s.ExecuteBatch(&gocql.Batch{Entries: make([]gocql.BatchEntry, gocql.BatchSizeMaximum+1)}), gocql.ErrTooManyStmts)
 }
 
 func testBatchIsWhole(t *testing.T, keyspace string) {
@@ -421,15 +421,15 @@ func testBatchIsWhole(t *testing.T, keyspace string) {
 	}
 	must(t, s.ExecuteBatch(b))
 	_, batches := seen.take()
-	equal(t, "batches sent", len(batches), 1)
-	equal(t, "the last entry observed", batches[0].Statements[19], b.Entries[19].Stmt)
+	testkit.Equal(t, "batches sent", len(batches), 1)
+	testkit.Equal(t, "the last entry observed", batches[0].Statements[19], b.Entries[19].Stmt)
 	stamps := map[int64]bool{}
 	for k := 100; k < 120; k++ {
 		var stamp int64
 		must(t, s.Query("SELECT writetime(v) FROM t WHERE k = ?", k).Scan(&stamp))
 		stamps[stamp] = true
 	}
-	equal(t, "distinct write times", len(stamps), 1)
+	testkit.Equal(t, "distinct write times", len(stamps), 1)
 }
 
 func testRaw(t *testing.T, keyspace string) {
@@ -438,10 +438,10 @@ func testRaw(t *testing.T, keyspace string) {
 	must(t, err)
 	q := raw.Query("INSERT INTO t (k, c) VALUES (?, 1)", 130)
 	must(t, q.Exec())
-	equal(t, "its consistency", q.GetConsistency(), gocql.LocalOne)
+	testkit.Equal(t, "its consistency", q.GetConsistency(), gocql.LocalOne)
 	s.Close()
-	equal(t, "closed with its session", raw.Closed(), true)
-	equal(t, "rows", count(t, other, 130), 1)
+	testkit.Equal(t, "closed with its session", raw.Closed(), true)
+	testkit.Equal(t, "rows", count(t, other, 130), 1)
 }
 
 func testValuesNotDropped(t *testing.T, keyspace string) {
@@ -451,7 +451,7 @@ func testValuesNotDropped(t *testing.T, keyspace string) {
 		for _, text := range []string{"/* request %d */ SELECT v AS noted FROM t WHERE k = ?", "-- %d\nSELECT v AS noted FROM t WHERE k = ?", "SELECT*FROM t WHERE k=?/*%d*/"} {
 			row := map[string]any{}
 			must(t, s.Query(fmt.Sprintf(text, i), 140).MapScan(row))
-			equal(t, text, row["noted"] == "v0" || row["v"] == "v0", true)
+			testkit.Equal(t, text, row["noted"] == "v0" || row["v"] == "v0", true)
 		}
 		must(t, s.Query(fmt.Sprintf("SELECT v AS lifted FROM t WHERE k = %d AND c > %[1]d LIMIT 3", i)).Exec())
 		must(t, s.Query(fmt.Sprintf("SELECT v AS mixed FROM t WHERE k = ? AND c > %d", i), i).Exec())
@@ -492,7 +492,7 @@ func testNoPanics(t *testing.T, keyspace string) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
-	equal(t, "the session still works", count(t, s, 150), 1)
+	testkit.Equal(t, "the session still works", count(t, s, 150), 1)
 }
 
 func testNowIsNotFrozen(t *testing.T, keyspace string) {
@@ -505,5 +505,5 @@ func testNowIsNotFrozen(t *testing.T, keyspace string) {
 		must(t, s.Query("SELECT b FROM pairs WHERE k = ?", 160+i).Scan(&v))
 		times[string(v)] = true
 	}
-	equal(t, "distinct times", len(times), 3)
+	testkit.Equal(t, "distinct times", len(times), 3)
 }

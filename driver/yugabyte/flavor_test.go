@@ -5,6 +5,7 @@ import (
 
 	gocql "github.com/cqlguard/cqlguard/driver/yugabyte"
 	"github.com/cqlguard/cqlguard/internal/standin"
+	"github.com/cqlguard/cqlguard/internal/testkit"
 )
 
 func TestYCQLPartitionAwarePolicyIsOurs(t *testing.T) {
@@ -13,7 +14,7 @@ func TestYCQLPartitionAwarePolicyIsOurs(t *testing.T) {
 		cfg.PoolConfig.HostSelectionPolicy = gocql.YBPartitionAwareHostPolicy(gocql.RoundRobinHostPolicy())
 	})
 	literal := leaderScenario{text: "SELECT v FROM ks.t WHERE k = %d"}
-	equal(t, "leader hits", leaderHits(t, c, func(i int) error {
+	testkit.Equal(t, "leader hits", leaderHits(t, c, func(i int) error {
 		text, _ := literal.request(i)
 		return s.Query(text).Exec()
 	}), ycqlRequests)
@@ -28,7 +29,7 @@ func TestYCQLRoutingKeyHashesAsTheServerDoes(t *testing.T) {
 	must(t, err)
 	var found int
 	must(t, s.Query("SELECT count(*) FROM t WHERE partition_hash(a, b, c) = ?", gocql.GetKey(key)).Scan(&found))
-	equal(t, "rows at that hash", found, 1)
+	testkit.Equal(t, "rows at that hash", found, 1)
 	_, table := insert.KeyspaceAndTableYb()
-	equal(t, "table", table, "t")
+	testkit.Equal(t, "table", table, "t")
 }

@@ -29,6 +29,7 @@ type Iter struct {
 	earlierRows          int
 	closed               bool
 	jsonb                bool // the page has such a column
+	measured             bool
 }
 
 func (iter *Iter) start(call *engine.Call, first engine.Reply) {
@@ -45,7 +46,7 @@ func (iter *Iter) turn(reply engine.Reply) {
 	if page, ok := reply.Page.(*gocql.Iter); ok {
 		iter.page = *page
 	}
-	iter.jsonb = slices.ContainsFunc(iter.Columns(), isJSONB)
+	iter.jsonb, iter.measured = slices.ContainsFunc(iter.Columns(), isJSONB), iter.needsMeasuring()
 	iter.prefetchAt = iter.call.PrefetchAt(iter.page.NumRows())
 	if iter.err != nil || iter.page.NumRows() == 0 && !iter.call.More() {
 		iter.finish()
@@ -109,7 +110,10 @@ func (iter *Iter) scanRow(dest []any, from Scanner) (err error) {
 	if iter.piece != nil && iter.piece.Count != nil {
 		dest = withCell(dest, iter.piece.Count)
 	}
-	return iter.scanMeasured(dest, from)
+	if iter.measured {
+		return iter.scanMeasured(dest, from)
+	}
+	return iter.decode(dest, from)
 }
 
 func (iter *Iter) decode(dest []any, from Scanner) error {

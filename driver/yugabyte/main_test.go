@@ -45,12 +45,7 @@ func connect(t testing.TB, keyspace string, changes ...func(*gocql.ClusterConfig
 	for _, change := range changes {
 		change(cfg)
 	}
-	session, err := cfg.CreateSession()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(session.Close)
-	return session
+	return testkit.Open(t, cfg.CreateSession)
 }
 
 // connectPlain returns a session of the driver that this package wraps.
@@ -60,27 +55,10 @@ func connectPlain(t testing.TB, keyspace string) *plain.Session {
 	cfg.Keyspace, cfg.Timeout, cfg.ConnectTimeout, cfg.Logger = keyspace, testkit.Timeout, testkit.Timeout, discard
 	cfg.WriteCoalesceWaitTime, cfg.PoolConfig.HostSelectionPolicy = 0, plain.RoundRobinHostPolicy()
 	cfg.Events.DisableSchemaEvents = true
-	session, err := cfg.CreateSession()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(session.Close)
-	return session
+	return testkit.Open(t, cfg.CreateSession)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %v, want %v", what, got, want)
-	}
-}
+var must = testkit.Must
 
 // observer keeps what it is told.
 type observer struct {

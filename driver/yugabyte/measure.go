@@ -3,6 +3,7 @@
 package yugabyte
 
 import (
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -10,7 +11,38 @@ import (
 	"github.com/yugabyte/gocql"
 
 	"github.com/cqlguard/cqlguard/internal/check"
+	"github.com/cqlguard/cqlguard/internal/engine"
 )
+
+// The driver has no method for the size of a page's rows, which is that of Iter.framer.buf.
+var framerField, bufferField = func() (framer, buffer reflect.StructField) {
+	var changedDriver error
+	defer engine.Recover(&changedDriver)
+	framer, _ = reflect.TypeFor[gocql.Iter]().FieldByName("framer")
+	buffer, _ = framer.Type.Elem().FieldByName("buf")
+	return framer, buffer
+}()
+
+// pageBytes returns the size of a page's unread rows, or zero if that cannot be told.
+func pageBytes(page *gocql.Iter) (size int) {
+	var changedDriver error
+	defer engine.Recover(&changedDriver)
+	return reflect.ValueOf(page).Elem().Field(framerField.Index[0]).Elem().Field(bufferField.Index[0]).Len()
+}
+
+// needsMeasuring reports whether the page is large enough to break a rule about what is read.
+func (iter *Iter) needsMeasuring() bool {
+	if iter.page.NumRows() == 0 || !iter.rows.Active() {
+		return false
+	}
+	size := pageBytes(&iter.page)
+	return size == 0 || iter.rows.MayFire(size, slices.ContainsFunc(iter.Columns(), hasParts))
+}
+
+func hasParts(column ColumnInfo) bool {
+	_, native := column.TypeInfo.(NativeType)
+	return !native
+}
 
 // gauge stands between the driver and a row's destinations, since only an
 // Unmarshaler gets to see a cell's encoded bytes.
@@ -38,9 +70,6 @@ var gauges = sync.Pool{New: func() any { return new(gauge) }}
 
 // scanMeasured scans a row and applies the rules about what is read.
 func (iter *Iter) scanMeasured(dest []any, from Scanner) error {
-	if !iter.rows.Active() {
-		return iter.decode(dest, from)
-	}
 	columns := iter.Columns()
 	if len(dest) != len(columns) || slices.ContainsFunc(dest, hidesSize) {
 		return iter.scanThroughProbes(dest, from)

@@ -4,7 +4,6 @@ package yugabyte
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 
 	"github.com/yugabyte/gocql"
@@ -16,13 +15,6 @@ func rangePage(page *gocql.Iter) *engine.RangePage {
 	return &engine.RangePage{Bytes: pageBytes(page), Layout: fmt.Sprint(page.Columns()), Open: func() engine.Rows {
 		return &rangeRows{iter: Iter{page: *page, jsonb: slices.ContainsFunc(page.Columns(), isJSONB)}}
 	}}
-}
-
-// pageBytes returns the size of a page's rows, which the driver has no method for.
-func pageBytes(page *gocql.Iter) (size int) {
-	var changedDriver error
-	defer engine.Recover(&changedDriver)
-	return reflect.ValueOf(page).Elem().FieldByName("framer").Elem().FieldByName("buf").Len()
 }
 
 // rangeRows implements engine.Rows. The driver's Scanner would not do, as it

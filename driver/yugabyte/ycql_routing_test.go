@@ -191,7 +191,7 @@ func TestYCQLRequestsReachTheLeaderFirst(t *testing.T) {
 	for _, s := range leaderScenarios() {
 		t.Run(s.name, func(t *testing.T) {
 			c := s.start(t)
-			equal(t, "leader hits", leaderHits(t, c, s.wrapped(t, c)), ycqlRequests)
+			testkit.Equal(t, "leader hits", leaderHits(t, c, s.wrapped(t, c)), ycqlRequests)
 		})
 	}
 }
@@ -269,8 +269,8 @@ func TestYCQLTablesOfOtherClients(t *testing.T) {
 func TestYCQLTwoClustersInOneProcess(t *testing.T) {
 	first, second := startStandIn(t, standin.Config{}, ycqlTable), startStandIn(t, standin.Config{Nodes: 4}, ycqlTable)
 	a, b := connectYCQL(t, first.Address), connectYCQL(t, second.Address)
-	equal(t, "hits in the first", leaderHits(t, first, readByKey(a)), ycqlRequests)
-	equal(t, "hits in the second", leaderHits(t, second, readByKey(b)), ycqlRequests)
+	testkit.Equal(t, "hits in the first", leaderHits(t, first, readByKey(a)), ycqlRequests)
+	testkit.Equal(t, "hits in the second", leaderHits(t, second, readByKey(b)), ycqlRequests)
 }
 
 func TestYCQLConsistencyChoosesTheReplica(t *testing.T) {
@@ -302,13 +302,13 @@ func TestYCQLConsistencyChoosesTheReplica(t *testing.T) {
 				followers++
 			}
 		}
-		equal(t, fmt.Sprint("followers stand in for a local leader at ", level), followers > 0, level == gocql.One)
+		testkit.Equal(t, fmt.Sprint("followers stand in for a local leader at ", level), followers > 0, level == gocql.One)
 	}
 	for _, level := range []gocql.Consistency{gocql.Quorum, gocql.All} {
-		equal(t, fmt.Sprint("leader hits at ", level), leaderHits(t, c, func(i int) error { return s.Query(ycqlRead, i).Consistency(level).Exec() }), ycqlRequests)
+		testkit.Equal(t, fmt.Sprint("leader hits at ", level), leaderHits(t, c, func(i int) error { return s.Query(ycqlRead, i).Consistency(level).Exec() }), ycqlRequests)
 	}
 	write := func(i int) error { return s.Query("DELETE FROM ks.t WHERE k = ?", i).Consistency(gocql.One).Exec() }
-	equal(t, "leader hits of writes at ONE", leaderHits(t, c, write), ycqlRequests)
+	testkit.Equal(t, "leader hits of writes at ONE", leaderHits(t, c, write), ycqlRequests)
 }
 
 func TestYCQLGapsAndLeaderlessTablets(t *testing.T) {
@@ -359,7 +359,7 @@ func TestYCQLFailedRefreshKeepsTheTablets(t *testing.T) {
 	})
 	must(t, s.Query("CREATE TABLE ks.other (k int PRIMARY KEY)").Exec())
 	testkit.Eventually(t, "a whole refresh has failed", func() bool { return failures.Load() > 2 })
-	equal(t, "leader hits", leaderHits(t, c, readByKey(s)), ycqlRequests)
+	testkit.Equal(t, "leader hits", leaderHits(t, c, readByKey(s)), ycqlRequests)
 }
 
 func TestYCQLUnreadableSchemaCostsOnlyRouting(t *testing.T) {
@@ -387,7 +387,7 @@ func TestYCQLUncertainKeysAreNotRouted(t *testing.T) {
 			must(t, s.Query(ycqlRead, key).Exec())
 			nodes[c.TakeRequests(standin.Read)[0].Node] = true
 		}
-		equal(t, "nodes that served one "+keyType, len(nodes), 3)
+		testkit.Equal(t, "nodes that served one "+keyType, len(nodes), 3)
 	}
 }
 
@@ -398,7 +398,7 @@ func TestYCQLRoutingKey(t *testing.T) {
 		const around = "SELECT k FROM ks.t WHERE partition_hash(k) >= 4600 AND partition_hash(k) <= 4700"
 		return s.Query(around).RoutingKey([]byte{0, 0, 0, 1}).Exec() // which hashes to 4624
 	})
-	equal(t, "leader hits", hits, ycqlRequests)
+	testkit.Equal(t, "leader hits", hits, ycqlRequests)
 }
 
 func detectedServer(t *testing.T, address standin.Address) string {
@@ -437,7 +437,7 @@ func TestYCQLDetection(t *testing.T) {
 				return standin.Fault{}
 			})
 			s := connectYCQL(t, c.Address, func(cfg *gocql.ClusterConfig) { cfg.Policy.Server = test.override })
-			equal(t, "server", detectedServer(t, c.Address), test.want)
+			testkit.Equal(t, "server", detectedServer(t, c.Address), test.want)
 			leaderHits(t, c, readByKey(s))
 			if c.Intercept(nil); test.override != guard.Cassandra {
 				awaitLeaders(t, c, s)

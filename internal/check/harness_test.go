@@ -76,6 +76,11 @@ func numbers(n int) dml.Value {
 	return collection(cql.List, items...)
 }
 
+func entries(n int) dml.Value {
+	items, _ := cql.Elements(numbers(2*n).Bytes, cql.Type{Kind: cql.List})
+	return dml.Value{Bytes: cql.AppendCollection(nil, items, cql.Type{Kind: cql.Map})}
+}
+
 // recorder is a guard with all that it reported.
 type recorder struct {
 	*check.Guard
@@ -145,11 +150,4 @@ func (r *recorder) lines(t testing.TB) (lines []map[string]any) {
 		lines = append(lines, fields)
 	}
 	return lines
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %v, want %v", what, got, want)
-	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/ledger"
+	"github.com/cqlguard/cqlguard/internal/testkit"
 )
 
 func TestLayers(t *testing.T) {
@@ -50,9 +51,9 @@ func TestLayers(t *testing.T) {
 	} {
 		r := openYAML(t, c.policy)
 		err := r.Statement(t.Context(), request(t, cassandra, setPhoto, blob(c.size)))
-		equal(t, fmt.Sprint(c.policy, " at ", c.size), r.take(), c.want)
+		testkit.Equal(t, fmt.Sprint(c.policy, " at ", c.size), r.take(), c.want)
 		_, rejected := errors.AsType[*guard.Violation](err)
-		equal(t, c.policy+" rejected", rejected, strings.HasSuffix(c.want, "!"))
+		testkit.Equal(t, c.policy+" rejected", rejected, strings.HasSuffix(c.want, "!"))
 	}
 }
 
@@ -60,13 +61,13 @@ func TestRulesAfterTheReplyOnlyWarn(t *testing.T) {
 	r := openYAML(t, "{strict: true, rules: {slow-query: {reject: 1ms}}}")
 	reply(byKey, time.Second, "warning")(t, r.Guard, cassandra)
 	read("blob", blob(3e6), 0)(t, r.Guard, cassandra)
-	equal(t, "findings", r.take(), "column-size server-warning slow-query")
+	testkit.Equal(t, "findings", r.take(), "column-size server-warning slow-query")
 }
 
 func TestABatchTakesTheStrictestOfItsTables(t *testing.T) {
 	r := openYAML(t, "tables: {shop.users: {rules: {batch-partitions: off}}, shop.carts: {rules: {batch-partitions: reject}}}")
 	entries := []check.Request{request(t, cassandra, "INSERT INTO users (id) VALUES (1)"), {}, request(t, cassandra, "INSERT INTO users (id) VALUES (2)")}
-	equal(t, "error", r.Batch(t.Context(), cql.Logged, entries), nil)
+	testkit.Equal(t, "error", r.Batch(t.Context(), cql.Logged, entries), nil)
 	err := r.Batch(t.Context(), cql.Logged, append(entries, request(t, cassandra, "INSERT INTO carts (id) VALUES (3)")))
 	if v, ok := errors.AsType[*guard.Violation](err); !ok || v.Table != "shop.carts" || v.Measure != 3 || v.Limit != 1 {
 		t.Errorf("got %v", err)
@@ -79,7 +80,7 @@ func TestAWarningDoesNotHideALaterRejection(t *testing.T) {
 	if v, ok := errors.AsType[*guard.Violation](err); !ok || v.Column != "photo" {
 		t.Errorf("got %v", err)
 	}
-	equal(t, "findings", r.take(), "column-size column-size!")
+	testkit.Equal(t, "findings", r.take(), "column-size column-size!")
 }
 
 func TestCollectionModes(t *testing.T) {
@@ -92,10 +93,10 @@ tables:
 		{"other", "t", "items"}: guard.InsertOnly, {"shop", "carts", "log"}: guard.Overwrite,
 		{"shop", "orders", "log"}: guard.SingleWriter, {"shop", "orders", "items"}: guard.Diff,
 	} {
-		equal(t, fmt.Sprint(place), r.Settings().CollectionMode(place[0], place[1], place[2]), want)
+		testkit.Equal(t, fmt.Sprint(place), r.Settings().CollectionMode(place[0], place[1], place[2]), want)
 	}
 	statement("UPDATE carts SET items = {} WHERE id = 1")(t, r.Guard, cassandra)
-	equal(t, "findings under a mode", r.take(), "")
+	testkit.Equal(t, "findings under a mode", r.take(), "")
 
 	// The line that the fix gives must itself be a policy that ends the finding.
 	overwrite := statement("UPDATE carts SET log = [1] WHERE id = 1")
@@ -103,7 +104,7 @@ tables:
 	fix := r.findings[0].Fix
 	fixed := openYAML(t, fix[strings.Index(fix, "tables:"):strings.LastIndex(fix, "}")+1])
 	overwrite(t, fixed.Guard, cassandra)
-	equal(t, "findings once fixed", fixed.take(), "")
+	testkit.Equal(t, "findings once fixed", fixed.take(), "")
 }
 
 func TestExempt(t *testing.T) {
@@ -113,9 +114,9 @@ func TestExempt(t *testing.T) {
 	if r.Statement(ctx, filtering) == nil {
 		t.Error("one exemption lifted both rules")
 	}
-	equal(t, "findings", r.take(), "allow-filtering!")
-	equal(t, "error", r.Statement(guard.Exempt(ctx, guard.AllowFiltering), filtering), nil)
-	equal(t, "findings", r.take(), "")
+	testkit.Equal(t, "findings", r.take(), "allow-filtering!")
+	testkit.Equal(t, "error", r.Statement(guard.Exempt(ctx, guard.AllowFiltering), filtering), nil)
+	testkit.Equal(t, "findings", r.take(), "")
 }
 
 func TestCustomRules(t *testing.T) {
@@ -130,10 +131,10 @@ func TestCustomRules(t *testing.T) {
 		},
 		Tables: map[string]guard.Table{"shop.carts": {Rules: guard.Rules{"needs-ttl": {Action: guard.Reject}}}},
 	})
-	equal(t, "error", r.Statement(t.Context(), request(t, cassandra, "UPDATE users SET name = 'secret' WHERE id = 1")), nil)
-	equal(t, "statement", fmt.Sprintln(seen.Text, seen.Operation, seen.Table, seen.Columns, seen.Where, seen.Keyed), "UPDATE users SET name = ? WHERE id = ? UPDATE users [name] [id] true\n")
-	equal(t, "findings", r.take(), "needs-ttl")
-	equal(t, "error", r.Statement(t.Context(), request(t, cassandra, "INSERT INTO carts (id) VALUES (1) USING TTL 1")), nil)
+	testkit.Equal(t, "error", r.Statement(t.Context(), request(t, cassandra, "UPDATE users SET name = 'secret' WHERE id = 1")), nil)
+	testkit.Equal(t, "statement", fmt.Sprintln(seen.Text, seen.Operation, seen.Table, seen.Columns, seen.Where, seen.Keyed), "UPDATE users SET name = ? WHERE id = ? UPDATE users [name] [id] true\n")
+	testkit.Equal(t, "findings", r.take(), "needs-ttl")
+	testkit.Equal(t, "error", r.Statement(t.Context(), request(t, cassandra, "INSERT INTO carts (id) VALUES (1) USING TTL 1")), nil)
 	if r.Batch(t.Context(), cql.Logged, []check.Request{request(t, cassandra, "INSERT INTO carts (id) VALUES (1)")}) == nil || !seen.InBatch {
 		t.Error("not rejected in a batch")
 	}
@@ -147,9 +148,9 @@ func TestAPolicyIsCopiedAndComparedByContent(t *testing.T) {
 	before, same := open(t, policy), open(t, policy)
 	policy.Tables["shop.users"].Rules[guard.FullScan] = guard.Setting{Action: guard.Reject}
 	after := open(t, policy)
-	equal(t, "settings of an equal policy", same.Settings(), before.Settings())
+	testkit.Equal(t, "settings of an equal policy", same.Settings(), before.Settings())
 	scan := request(t, cassandra, "SELECT * FROM users")
-	equal(t, "error before the change", before.Statement(t.Context(), scan), nil)
+	testkit.Equal(t, "error before the change", before.Statement(t.Context(), scan), nil)
 	if after.Statement(t.Context(), scan) == nil {
 		t.Error("the change was missed")
 	}
@@ -157,9 +158,9 @@ func TestAPolicyIsCopiedAndComparedByContent(t *testing.T) {
 
 func TestEverySettingTellsPoliciesApart(t *testing.T) {
 	data, err := os.ReadFile("../../guard/testdata/policy-v1.yaml")
-	equal(t, "error", err, nil)
+	testkit.Equal(t, "error", err, nil)
 	full, err := guard.Parse("policy-v1.yaml", data)
-	equal(t, "error", err, nil)
+	testkit.Equal(t, "error", err, nil)
 	for field := range reflect.TypeFor[guard.Policy]().Fields() {
 		if field.Tag == "" {
 			continue
@@ -179,7 +180,7 @@ func TestOnePlanUnderManyPolicies(t *testing.T) {
 		r := openYAML(t, fmt.Sprintf("rules: {column-size: {reject: %d}}", limit))
 		group.Go(func() {
 			for range 200 {
-				equal(t, "rejected", r.Statement(t.Context(), shared) != nil, limit < 5)
+				testkit.Equal(t, "rejected", r.Statement(t.Context(), shared) != nil, limit < 5)
 			}
 		})
 	}
@@ -218,9 +219,9 @@ func TestLoggedOncePerCallSiteThenSummarised(t *testing.T) {
 			"level": "WARN", "rule": "column-size", "table": "shop.users", "column": "photo", "measure": 3e6, "limit": 2e6,
 			"call_site": site, "statement": "UPDATE users SET photo = ? WHERE id = ?",
 		} {
-			equal(t, key, lines[0][key], want)
+			testkit.Equal(t, key, lines[0][key], want)
 		}
-		equal(t, "count in the summary", lines[2]["count"], any(100.0))
+		testkit.Equal(t, "count in the summary", lines[2]["count"], any(100.0))
 		if table := guard.Snapshot().String(); !strings.Contains(table, "3MB") || !strings.Contains(table, site) {
 			t.Errorf("snapshot:\n%s", table)
 		}
@@ -274,14 +275,14 @@ func TestAChangedFileIsFollowed(t *testing.T) {
 			t.Fatal(err)
 		}
 		r, scan := open(t, guard.Policy{File: path}), request(t, cassandra, "SELECT * FROM users")
-		equal(t, "settings of a second user", r.Settings(), fromEnv.Settings())
+		testkit.Equal(t, "settings of a second user", r.Settings(), fromEnv.Settings())
 		fromEnv.Close()
 		fromEnv.Close()
 		after := func(what, want string) {
 			t.Helper()
 			time.Sleep(5 * time.Second)
 			_ = r.Statement(t.Context(), scan)
-			equal(t, "findings after "+what, r.take(), want)
+			testkit.Equal(t, "findings after "+what, r.take(), want)
 		}
 		after("opening", "full-scan!")
 		swap(t, path, "rules:\n  full-scam: off")
@@ -289,11 +290,11 @@ func TestAChangedFileIsFollowed(t *testing.T) {
 		if log := r.logged(); strings.Count(log, "last good") != 1 || !strings.Contains(log, "policy.yaml:2") {
 			t.Errorf("log: %s", log)
 		}
-		equal(t, "error", os.Remove(path), nil)
+		testkit.Equal(t, "error", os.Remove(path), nil)
 		after("removal", "full-scan!")
 		swap(t, path, "rules: {full-scan: warn}")
 		after("a swap", "full-scan")
-		equal(t, "error", os.WriteFile(path, []byte("rules: {full-scan: off }"), 0o600), nil)
+		testkit.Equal(t, "error", os.WriteFile(path, []byte("rules: {full-scan: off }"), 0o600), nil)
 		after("an edit in place", "")
 
 		r.Close()
@@ -311,11 +312,11 @@ func TestAChangedFileIsFollowed(t *testing.T) {
 func TestOpenSeesAnEditToAnOldFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "policy.yaml")
 	for age, attempts := range []int{3, 4, 5} {
-		equal(t, "error", os.WriteFile(path, fmt.Appendf(nil, "retries: {attempts: %d}", attempts), 0o600), nil)
-		equal(t, "error", os.Chtimes(path, time.Time{}, time.Now().Add(time.Duration(age-9)*time.Hour)), nil)
+		testkit.Equal(t, "error", os.WriteFile(path, fmt.Appendf(nil, "retries: {attempts: %d}", attempts), 0o600), nil)
+		testkit.Equal(t, "error", os.Chtimes(path, time.Time{}, time.Now().Add(time.Duration(age-9)*time.Hour)), nil)
 		for range 2 {
 			r := open(t, guard.Policy{File: path})
-			equal(t, "attempts", r.Settings().Retries.Attempts, attempts)
+			testkit.Equal(t, "attempts", r.Settings().Retries.Attempts, attempts)
 			r.Close()
 		}
 	}
@@ -348,10 +349,10 @@ func TestACleanRequestAllocatesNothing(t *testing.T) {
 	}
 	r := openYAML(t, "strict: true")
 	for name, request := range cleanRequests(t) {
-		equal(t, name, testing.AllocsPerRun(100, func() { equal(t, "error", r.Statement(t.Context(), request), nil) }), 0)
+		testkit.Equal(t, name, testing.AllocsPerRun(100, func() { testkit.Equal(t, "error", r.Statement(t.Context(), request), nil) }), 0)
 	}
 	entries := []check.Request{cleanRequests(t)["insert"], cleanRequests(t)["append"]}
-	equal(t, "batch", testing.AllocsPerRun(100, func() { equal(t, "error", r.Batch(t.Context(), cql.Logged, entries), nil) }), 0)
+	testkit.Equal(t, "batch", testing.AllocsPerRun(100, func() { testkit.Equal(t, "error", r.Batch(t.Context(), cql.Logged, entries), nil) }), 0)
 }
 
 func BenchmarkClean(b *testing.B) {
@@ -393,8 +394,8 @@ func BenchmarkFlood(b *testing.B) {
 
 func BenchmarkOpenClose(b *testing.B) {
 	path := filepath.Join(b.TempDir(), "policy.yaml")
-	equal(b, "error", os.WriteFile(path, []byte("strict: true"), 0o600), nil)
-	equal(b, "error", os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)), nil)
+	testkit.Equal(b, "error", os.WriteFile(path, []byte("strict: true"), 0o600), nil)
+	testkit.Equal(b, "error", os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)), nil)
 	for name, policy := range map[string]*guard.Policy{
 		"nil": nil, "logger": {Logger: slog.Default()}, "file": {File: path},
 		"rules": {Rules: guard.Rules{guard.FullScan: {Action: guard.Off}, guard.ColumnSize: {Reject: guard.Above(guard.MB)}}},

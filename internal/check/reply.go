@@ -76,6 +76,13 @@ func (g *Guard) Rows(ctx context.Context, plan *Plan) Rows {
 // Active is false for a result that is exempt.
 func (r *Rows) Active() bool { return r.about != nil }
 
+// MayFire reports whether rows of this size in all can break a rule, given
+// whether any of their columns is a collection or may hold one.
+func (r *Rows) MayFire(size int, collections bool) bool {
+	l := r.about.limits
+	return collections && size > l.harmless || int64(size) > min(l.of(rule.ColumnSize).fire, l.of(rule.RowSize).fire)
+}
+
 // Wants reports whether a cell of this size is worth passing to Cell.
 func (r *Rows) Wants(size int) bool { return r.about != nil && size > r.about.limits.harmless }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/rule"
 	"github.com/cqlguard/cqlguard/internal/server"
+	"github.com/cqlguard/cqlguard/internal/testkit"
 )
 
 const (
@@ -135,7 +136,7 @@ var ruleCases = []struct {
 	{guard.CollectionItems, cassandra, statement("UPDATE carts SET log = log + [" + list(1001, "1") + "] WHERE id = 1"), statement("UPDATE carts SET log = log + [" + list(1000, "1") + "] WHERE id = 1")},
 	{guard.CollectionItems, cassandra, statement("UPDATE users SET home = {phones: ?} WHERE id = 1", numbers(1001)), statement("UPDATE users SET home = {phones: ?} WHERE id = 1", numbers(1000))},
 	{guard.CollectionItems, cassandra, statement(`INSERT INTO carts JSON '{"id":1,"log":[` + list(1001, "1") + `]}'`), statement(`INSERT INTO carts JSON '{"id":1,"log":[` + list(1000, "1") + `]}'`)},
-	{guard.CollectionItems, ycql, read("map<int, int>", numbers(2002), 0), read("map<int, int>", numbers(2000), 0)},
+	{guard.CollectionItems, ycql, read("map<int, int>", entries(1001), 0), read("map<int, int>", entries(1000), 0)},
 	{guard.CollectionSize, cassandra, statement("UPDATE carts SET items = items + ? WHERE id = 1", collection(cql.Map, blob(1), blob(1e6-12))), statement("UPDATE carts SET items = items + ? WHERE id = 1", collection(cql.Map, blob(1), blob(1e6-13)))},
 	{guard.CollectionSize, cassandra, read("list<blob>", collection(cql.List, blob(1e6)), 0), read("blob", blob(1e6+8), 0)},
 	{guard.CollectionItemSize, cassandra, statement("UPDATE carts SET tags = tags + {?} WHERE id = 1", blob(65536)), statement("UPDATE carts SET tags = tags + {?} WHERE id = 1", blob(65535))},
@@ -204,12 +205,12 @@ func TestEachRuleFiresAndNearlyMisses(t *testing.T) {
 					return f.Rule != c.rule
 				}))
 			}
-			equal(t, "findings", count(c.fires, c.kind, guard.Policy{}), 1)
-			equal(t, "findings of the near miss", count(c.miss, c.kind, guard.Policy{}), 0)
-			equal(t, "findings when off", count(c.fires, c.kind, guard.Policy{Rules: guard.Rules{c.rule: {Action: guard.Off}}}), 0)
+			testkit.Equal(t, "findings", count(c.fires, c.kind, guard.Policy{}), 1)
+			testkit.Equal(t, "findings of the near miss", count(c.miss, c.kind, guard.Policy{}), 0)
+			testkit.Equal(t, "findings when off", count(c.fires, c.kind, guard.Policy{Rules: guard.Rules{c.rule: {Action: guard.Off}}}), 0)
 			for _, kind := range []server.Kind{server.Unknown, cassandra, ycql} {
 				if !rule.Named(string(c.rule)).AppliesTo(kind) {
-					equal(t, "findings on "+kind.String(), count(c.fires, kind, guard.Policy{}), 0)
+					testkit.Equal(t, "findings on "+kind.String(), count(c.fires, kind, guard.Policy{}), 0)
 				}
 			}
 		})
@@ -241,6 +242,6 @@ func TestServerWarningsKeepOnlyKindAndNumbers(t *testing.T) {
 	} {
 		r := open(t, guard.Policy{})
 		reply(byKey, 0, warning)(t, r.Guard, cassandra)
-		equal(t, "detail", r.findings[0].Detail, "the server warned of "+want)
+		testkit.Equal(t, "detail", r.findings[0].Detail, "the server warned of "+want)
 	}
 }

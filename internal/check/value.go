@@ -1,6 +1,8 @@
 package check
 
 import (
+	"encoding/binary"
+
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/rule"
 )
@@ -8,7 +10,13 @@ import (
 // value applies the rules about one column's encoded value, written or read.
 func (r *run) value(about *subject, column string, span cql.Span, t *cql.Type, data []byte) {
 	var found extremes
-	found.walk(t, data)
+	// A flat collection that is shorter than any key may be need not be walked.
+	if flat := t.IsCollection() && len(t.Args[0].Args)+len(t.Args[len(t.Args)-1].Args) == 0; flat && len(data) >= 4 &&
+		int64(len(data)) <= about.limits.of(rule.CollectionItemSize).fire {
+		found = extremes{items: min(int(binary.BigEndian.Uint32(data)), len(data)/4), size: len(data)}
+	} else {
+		found.walk(t, data)
+	}
 	verb := " is written"
 	if r.late {
 		verb = " was read"

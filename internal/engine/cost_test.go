@@ -19,12 +19,7 @@ func sessionOnOneTable(t *testing.T) (*driver.Session, string) {
 	cfg := driver.NewCluster(testkit.Hosts(t)...)
 	cfg.Keyspace = testkit.Keyspace(t, 1, "CREATE TABLE t (k int PRIMARY KEY, v text)", "INSERT INTO t (k, v) VALUES (1000, 'a')")
 	cfg.Timeout, cfg.ConnectTimeout, cfg.Policy = testkit.Timeout, testkit.Timeout, testkit.Quiet()
-	session, err := cfg.CreateSession()
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(session.Close)
-	return session, cfg.Keyspace
+	return testkit.Open(t, cfg.CreateSession), cfg.Keyspace
 }
 
 func TestTheWarmPathAddsFewAllocations(t *testing.T) {

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -188,7 +187,11 @@ func (c *Call) remember() {
 		}
 		v := &rewrite.Value{Consistency: c.Consistency, Coordinator: r.node.Address, Written: now, Overwritten: now}
 		if t.mode == guard.SingleWriter {
-			v.Bytes, v.Origin = bytes.Clone(t.value), t.origin // a Marshaler may reuse its buffer
+			var room []byte
+			if t.recalled != nil && cap(t.recalled.Bytes) <= 2*len(t.value) {
+				room = t.recalled.Bytes[:0]
+			}
+			v.Bytes, v.Origin = append(room, t.value...), t.origin
 		}
 		// Changes do not renew a value's age, so that a broken promise heals.
 		if t.reason == "" && t.recalled != nil {

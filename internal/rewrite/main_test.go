@@ -32,12 +32,7 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 var discard = log.New(io.Discard, "", 0)
 
@@ -57,10 +52,7 @@ func (s site) connect(t testing.TB, policy *guard.Policy, changes ...func(*drive
 	for _, change := range changes {
 		change(cfg)
 	}
-	session, err := cfg.CreateSession()
-	must(t, err)
-	t.Cleanup(session.Close)
-	return session
+	return testkit.Open(t, cfg.CreateSession)
 }
 
 func under(mode guard.CollectionMode) *guard.Policy {

@@ -41,7 +41,7 @@ type past struct {
 	settled int64 // a read that starts later sees all of them
 }
 
-// Value is what a write left in a collection. It is immutable once remembered.
+// Value is what a write left in a collection. Only a write whose View has it may reuse its Bytes.
 type Value struct {
 	Bytes       []byte
 	Origin      string // the cluster and the table's definition

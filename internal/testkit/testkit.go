@@ -128,6 +128,31 @@ func Exec(t testing.TB, session *gocql.Session, statements ...string) {
 	}
 }
 
+// Must ends the test on an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Equal fails the test if two values differ.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s = %v, want %v", what, got, want)
+	}
+}
+
+// Open returns the session that create gives, of whichever driver, and closes it when the test ends.
+func Open[S interface{ Close() }](t testing.TB, create func() (S, error)) S {
+	t.Helper()
+	session, err := create()
+	Must(t, err)
+	t.Cleanup(session.Close)
+	return session
+}
+
 // Eventually waits for a condition, and fails the test if it does not come to hold.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
