@@ -46,7 +46,7 @@ func readUser(c *client, n int) error {
 
 func points(b *bench) error {
 	return b.withUsers(func(keyspace string) error {
-		return b.connect(keyspace, []opener{gocqlDefaults, gocqlTuned, gocqlTunedNoWait, cqlguard}, func(clients []*client) error {
+		return b.connect(keyspace, []opener{gocqlDefaults, gocqlTuned, gocqlTunedNoWait, apacheTunedNoWait, cqlguard}, func(clients []*client) error {
 			for _, callers := range []int{1, 16, 256} {
 				if err := b.race(fmt.Sprintf("Point reads, callers: %d", callers), "reads", clients, callers, readUser); err != nil {
 					return err

@@ -126,6 +126,38 @@ func (b *bench) packageScan(session *driver.Session, rows int) contestant {
 	})
 }
 
+func (b *bench) scanForms(session *driver.Session) []contestant {
+	loop := func(name string, read func(*scan.Row) error) contestant {
+		return expecting(*scanRows, "scan.Rows with "+name, func() (n int, _ error) {
+			for row, err := range scan.Rows(b.ctx, session, "events", scan.Config{}) {
+				if n++; err == nil {
+					err = read(row)
+				}
+				if err != nil {
+					return n, err
+				}
+			}
+			return n, nil
+		})
+	}
+	var e struct {
+		Source, Seq int
+		Body        string
+	}
+	return []contestant{
+		loop("Scan", func(row *scan.Row) error { return row.Scan(&e.Source, &e.Seq, &e.Body) }),
+		loop("ScanStruct", func(row *scan.Row) error { return row.ScanStruct(&e) }),
+		loop("Map", func(row *scan.Row) error {
+			_, err := row.Map()
+			return err
+		}),
+		expecting(*scanRows, "scan.Count", func() (int, error) {
+			n, err := scan.Count(b.ctx, session, "events", scan.Config{})
+			return int(n), err
+		}),
+	}
+}
+
 func scans(b *bench, keyspace string, _ *gocql.Session) error {
 	session, err := b.guardedSession(keyspace, func(*driver.ClusterConfig) {})
 	if err != nil {
@@ -147,6 +179,7 @@ func scans(b *bench, keyspace string, _ *gocql.Session) error {
 			{"A SELECT of %s rows, with no change of code", []contestant{wholeTable(plain, *scanRows), wholeTable(guarded, *scanRows)}},
 			{"count(*) of %s rows", []contestant{count(plain), count(guarded)}},
 			{"Ranges over %s rows", []contestant{handCut(plain, 600, 6), handCut(plain, 64, 16), handCut(plain, 12, 12), b.packageScan(session, *scanRows)}},
+			{"The forms of package scan, on %s rows", append(b.scanForms(session), handCut(plain, 64, 16))},
 		} {
 			if err := b.compare(fmt.Sprintf(comparison.title, size), "rows", comparison.contestants...); err != nil {
 				return err

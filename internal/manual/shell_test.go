@@ -66,13 +66,22 @@ func (s shell) checkCall(call *syntax.CallExpr) error {
 		return s.checkCqlguard(words[1:])
 	case words[0] == "go":
 		return s.checkGo(words[1:])
+	case len(words) > 1 && words[0] == "git" && words[1] == "config":
+		return s.run(exec.CommandContext(s.ctx, "git", words[1:]...))
 	}
 	return fmt.Errorf("nothing checks the command %q", words[0])
 }
 
 // checkCqlguard relies on --help, under which the arguments are parsed but nothing runs.
 func (s shell) checkCqlguard(args []string) error {
-	if output, err := exec.CommandContext(s.ctx, s.cqlguard, append([]string{"--help"}, args...)...).CombinedOutput(); err != nil {
+	return s.run(exec.CommandContext(s.ctx, s.cqlguard, append([]string{"--help"}, args...)...))
+}
+
+// run gives git a global configuration that is thrown away.
+func (s shell) run(command *exec.Cmd) error {
+	command.Dir = filepath.Dir(s.cqlguard)
+	command.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+filepath.Join(command.Dir, "gitconfig"))
+	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, output)
 	}
 	return nil
@@ -87,6 +96,7 @@ func (s shell) checkGo(args []string) error {
 		if !isPath || i > 0 && args[i-1] == "-C" {
 			continue
 		}
+		arg = strings.TrimSuffix(strings.TrimPrefix(arg, "github.com/cqlguard/cqlguard/"), "@latest")
 		target = filepath.Join(".", dir, strings.TrimSuffix(arg, "..."))
 		if _, err := os.Stat(target); err != nil {
 			return err

@@ -108,8 +108,8 @@ func (f fixture) probe(t *testing.T) {
 			"UPDATE t SET s = ?, m = ?, l = ?, v = 1 WHERE p = ? AND c = 0",
 			"INSERT INTO t (s, m, l, v, p, c) VALUES (?, ?, ?, 1, ?, 0)",
 		} {
-			p, old := newPartition(), []any{upTo(10), map[string]int{"a": 1}, upTo(3)}
-			values := []any{upTo(11)[1:], map[string]int{"a": 2}, upTo(4), p}
+			p, old := newPartition(), []any{upTo(60), map[string]int{"a": 1}, upTo(3)}
+			values := []any{upTo(61)[1:], map[string]int{"a": 2}, upTo(4), p}
 			if mode != guard.InsertOnly {
 				must(t, s.Query(text, append(old, p)...).Exec())
 			}
@@ -124,9 +124,9 @@ func (f fixture) probe(t *testing.T) {
 			must(t, f.plain.Query("SELECT writetime(v) FROM t WHERE p = ? AND c = 0", p).Scan(&stamp))
 			must(t, f.plain.Query("UPDATE t USING TIMESTAMP ? SET s = s + {99}, m = m + {'probe': 99}, l = l + [99] WHERE p = ? AND c = 0", stamp-1, p).Exec())
 			must(t, f.plain.Query("SELECT s, m, l FROM t WHERE p = ? AND c = 0", p).Scan(&set, &entries, &list))
-			want := "[2 3 4 5 6 7 8 9 10 11 99] map[a:2 probe:99] [1 2 3 4 99]"
+			want := fmt.Sprint(append(upTo(61)[1:], 99), " map[a:2 probe:99] [1 2 3 4 99]")
 			if mode == guard.Overwrite {
-				want = "[2 3 4 5 6 7 8 9 10 11] map[a:2] [1 2 3 4]"
+				want = fmt.Sprint(upTo(61)[1:], " map[a:2] [1 2 3 4]")
 			}
 			slices.Sort(list) // the probe may have met another coordinator
 			expect(t, fmt.Sprint(mode, ": ", text), fmt.Sprint(set, entries, list), want)
@@ -312,18 +312,18 @@ func (f fixture) bulkWriter(t *testing.T) {
 		policy.Logger = slog.New(rewritten)
 		w, err := batch.NewWriter(f.connect(t, policy), batch.Config{})
 		must(t, err)
-		p, numbers := newPartition(), upTo(60)
+		p, numbers := newPartition(), upTo(80)
 		for i := range 20 {
 			for c := range 3 {
-				var value any = numbers[i : i+40]
+				var value any = numbers[i : i+60]
 				if mode == guard.Overwrite && i > 0 {
-					value = driver.Change(numbers[i-1:i+39], value)
+					value = driver.Change(numbers[i-1:i+59], value)
 				}
 				must(t, w.Write(t.Context(), "INSERT INTO t (p, c, s) VALUES (?, ?, ?)", p, c, value))
 			}
 		}
 		must(t, w.Close(t.Context()))
-		expect(t, string(mode), fmt.Sprint(f.set(t, p)), fmt.Sprint(numbers[19:59]))
+		expect(t, string(mode), fmt.Sprint(f.set(t, p)), fmt.Sprint(numbers[19:79]))
 		if rewritten.count.Load() == 0 {
 			t.Errorf("%s: nothing was rewritten", mode)
 		}
