@@ -91,8 +91,9 @@ func history(seed uint64, cassandra bool) (writes []modelWrite) {
 }
 
 // writeAll runs a history through a Writer, and checks each write's outcome.
-// Only bad writes may fail, and those that cannot be replayed, which the faults always apply.
-func writeAll(t *testing.T, session batch.Session, writes []modelWrite) {
+// Only bad writes may fail, and those that cannot be replayed, which every fault
+// but Unavailable applies. It returns the writes that took effect.
+func writeAll(t *testing.T, session batch.Session, writes []modelWrite) (applied []modelWrite) {
 	t.Helper()
 	w, outcomes := newWriter(t, session, batch.Config{RetryFor: testkit.Timeout}), make([][]error, len(writes))
 	for i, m := range writes {
@@ -111,19 +112,21 @@ func writeAll(t *testing.T, session batch.Session, writes []modelWrite) {
 		if failure != nil {
 			failures++
 		}
+		if _, unavailable := errors.AsType[*gocql.RequestErrUnavailable](outcomes[i][0]); !unavailable && !m.bad() {
+			applied = append(applied, m)
+		}
 	}
 	failed(t, closeErr, failures)
 	if stats := w.Stats(); stats.Retries == 0 {
 		t.Errorf("nothing was retried: %+v", stats)
 	}
+	return applied
 }
 
 func compareWithSequential(t *testing.T, plain *gocql.Session, writes []modelWrite) {
 	t.Helper()
 	for _, m := range writes {
-		if !m.bad() {
-			must(t, plain.Query(m.on("want"), m.values...).Exec())
-		}
+		must(t, plain.Query(m.on("want"), m.values...).Exec())
 	}
 	for _, table := range []string{"_rows", "_counts"} {
 		got, err := plain.Query("SELECT * FROM got" + table).Iter().SliceMap()
@@ -143,11 +146,10 @@ func compareWithSequential(t *testing.T, plain *gocql.Session, writes []modelWri
 
 func TestModelOnCassandra(t *testing.T) {
 	keyspace := testkit.Keyspace(t, 1, modelTables("", " st int static,")...)
-	plain, faults := testkit.Plain(t, keyspace), &faultyDialer{random: rand.New(rand.NewPCG(1, 1)), injected: map[string]int{}}
+	plain, faults := testkit.PlainOnOneNode(t, keyspace), &faultyDialer{random: rand.New(rand.NewPCG(1, 1)), injected: map[string]int{}}
 	session := onCassandra(t, testkit.Hosts(t), keyspace, func(cfg *driver.ClusterConfig) { cfg.Dialer = faults })
 	for seed := range uint64(3) {
-		writes := history(seed, true)
-		writeAll(t, session, writes)
+		writes := writeAll(t, session, history(seed, true))
 		faults.landLate()
 		compareWithSequential(t, plain, writes)
 	}
@@ -180,8 +182,7 @@ func TestModelOnYCQLStandIn(t *testing.T) {
 		}
 	})
 	for seed := range uint64(3) {
-		writes := history(seed, false)
-		writeAll(t, y.session, writes)
+		writes := writeAll(t, y.session, history(seed, false))
 		compareWithSequential(t, y.plain, writes)
 		y.MoveLeaders()
 	}

@@ -369,3 +369,31 @@ func manyItems() (items []int) {
 	}
 	return items
 }
+
+func TestQueuedLiteralsOutliveTheirPreparedText(t *testing.T) {
+	y := onStandIn(t, nil)
+	w := newWriter(t, y.session, batch.Config{Linger: never})
+	queue := func() {
+		for c := range 5 {
+			must(t, w.Write(t.Context(), "INSERT INTO rows (p, c, v) VALUES (1, "+strconv.Itoa(c)+", ?)", "v"))
+		}
+	}
+	queue()
+	must(t, y.Exec("ALTER TABLE ks.rows ADD w int")) // so the nodes forget it
+	y.Intercept(func(r standin.Request) (fault standin.Fault) {
+		if r.Kind == standin.Prepare && strings.HasPrefix(r.Statements[0].Text, "INSERT") && w.Stats().Retries == 0 {
+			fault.Err = standin.ErrOverloaded
+		}
+		return fault
+	})
+	must(t, w.Flush(t.Context()))
+	testkit.Equal(t, "rows", countRows(t, y.plain, "rows"), 5)
+
+	queue()
+	must(t, y.Exec("DROP TABLE ks.rows"))
+	for _, failure := range failed(t, w.Flush(t.Context()), 5) {
+		if failure.MaybeApplied || !strings.Contains(failure.Error(), "Object Not Found") {
+			t.Errorf("after DROP: %v", failure)
+		}
+	}
+}

@@ -17,6 +17,36 @@ func apart(c *gocql.ClusterConfig) {
 	c.Dialer, c.Events.DisableSchemaEvents = new(countingDialer), true
 }
 
+// padding returns enough columns to make a table wide.
+func padding() (columns string) {
+	for i := range 32 {
+		columns += fmt.Sprintf(", padding%d int", i)
+	}
+	return columns
+}
+
+func TestWideSelectStarAfterChangesOfSchema(t *testing.T) {
+	t.Parallel()
+	keyspace := testkit.Keyspace(t, 1, "CREATE TABLE t (k int PRIMARY KEY, z text"+padding()+")", "INSERT INTO t (k, z) VALUES (1, 'last')")
+	s, rival, fresh := connect(t, keyspace, apart), connect(t, keyspace, apart), connect(t, keyspace, apart)
+	read := func(s *gocql.Session, key string, values ...any) string {
+		row := map[string]any{}
+		must(t, s.Query("SELECT * FROM t WHERE k = "+key, values...).MapScan(row))
+		return fmt.Sprint(row["a"], " ", row["z"])
+	}
+	read(s, "?", 1)
+	read(rival, "?", 1)
+	testkit.Define(t, keyspace, "ALTER TABLE t ADD a text", "UPDATE t SET a = 'first' WHERE k = 1")
+	read(rival, "?", 1)
+	testkit.Equal(t, "after ALTER", read(s, "?", 1), "first last")
+
+	// A text with a marker and one with a literal come to share a shape while the old types are still believed.
+	must(t, fresh.Query("SELECT z FROM t WHERE k = ?", 1).Exec())
+	testkit.Define(t, keyspace, "DROP TABLE t", "CREATE TABLE t (k float PRIMARY KEY, z text"+padding()+")", "INSERT INTO t (k, z) VALUES (1, 'new')")
+	testkit.Equal(t, "bound, after DROP", read(fresh, "?", float32(1)), "<nil> new")
+	testkit.Equal(t, "literal, after DROP", read(fresh, "1"), "<nil> new")
+}
+
 func TestSelectStarAfterAlterTable(t *testing.T) {
 	t.Parallel()
 	keyspace := testkit.Keyspace(t, 1, "CREATE TABLE t (k int PRIMARY KEY, z text)", "INSERT INTO t (k, z) VALUES (1, 'last')")

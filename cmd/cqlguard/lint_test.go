@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -143,5 +144,25 @@ func TestLintAKeyspaceOfTheYCQLStandIn(t *testing.T) {
 	status, out, errs := invoke(t, "", "lint", "-k", "Shop")
 	if status != exitFindings || !strings.HasPrefix(out, "shop.docs: warning: all data is in the jsonb") || !strings.Contains(errs, "checked for ycql") {
 		t.Errorf("status %d\n%s%s", status, out, errs)
+	}
+}
+
+func BenchmarkLint(b *testing.B) {
+	for _, tables := range []int{1, 100, 10_000} {
+		var script strings.Builder
+		for i := range tables {
+			fmt.Fprintf(&script, "CREATE TABLE shop.t%d (k int, c timeuuid, tags set<text>, PRIMARY KEY (k, c));\n", i)
+			for k := range 8 {
+				fmt.Fprintf(&script, "INSERT INTO shop.t%d (k, c) VALUES (%d, now());\n", i, k)
+			}
+			fmt.Fprintf(&script, "SELECT * FROM shop.t%d;\n", i)
+		}
+		b.Run(fmt.Sprint(10*tables, " statements"), func(b *testing.B) {
+			for b.Loop() {
+				if status := run(b.Context(), []string{"lint", "-"}, streams{strings.NewReader(script.String()), io.Discard, io.Discard}); status != 1 {
+					b.Fatalf("status %d, where the scans are findings", status)
+				}
+			}
+		})
 	}
 }

@@ -48,8 +48,11 @@ func (c *Call) adopt(s *Statement) {
 func (s *Session) SendWrites(ctx context.Context, writes []*Write, timestamp int64) Outcome {
 	for replans := 0; ; replans++ {
 		for _, w := range writes {
-			if !w.plan.shape.current(ctx) && !s.replan(ctx, w) {
-				return Outcome{Err: ErrSchemaChanged, Class: fault.Permanent, Divisible: true}
+			if w.plan.shape.current(ctx) {
+				continue
+			}
+			if failure := s.replan(ctx, w); failure.Err != nil {
+				return failure
 			}
 		}
 		outcome := s.sendWrites(ctx, writes, timestamp)
@@ -59,7 +62,7 @@ func (s *Session) SendWrites(ctx context.Context, writes []*Write, timestamp int
 		// A refusal can be the first sign of a change of schema.
 		if replans == maxReplans || !slices.ContainsFunc(writes, func(w *Write) bool { return !w.plan.shape.current(ctx) }) {
 			if errors.Is(outcome.Err, ErrStale) {
-				outcome.Err = ErrSchemaChanged
+				return Outcome{Err: ErrSchemaChanged, Class: fault.Rejected}
 			}
 			return outcome
 		}
@@ -109,16 +112,23 @@ func (s *Session) sendWrites(ctx context.Context, writes []*Write, timestamp int
 	return o
 }
 
-// replan moves a write to its table's present schema. It reports false if the
-// write's bytes would mean something else there.
-func (s *Session) replan(ctx context.Context, w *Write) bool {
+// replan moves a write to its table's present schema. It fails if the write's
+// bytes would mean something else there, or if it cannot be sent for now.
+func (s *Session) replan(ctx context.Context, w *Write) (failure Outcome) {
 	old, c := w.plan, Call{session: s, settings: s.Guard.Settings(), Options: Options{Batch: true}}
 	p, err := s.Cluster.planner.plan(ctx, c.planKey(&Statement{Text: w.Text, Values: make([]any, old.markers)}))
-	if err != nil || p.shape.description == nil {
-		return true // sending it as it is brings out the cause
+	changed := Outcome{Err: ErrSchemaChanged, Class: fault.Permanent, Divisible: true}
+	switch {
+	case err == nil && p.shape.description != nil:
+	case old.shape.serial == nil:
+		return Outcome{} // sending it as it is brings out the cause
+	case err == nil && p.shape.err != nil && p.shape.expires.IsZero():
+		return Outcome{Err: p.shape.err, Class: fault.Permanent, Divisible: true}
+	default:
+		return Outcome{Err: errPrepareTimeout, Class: fault.Rejected}
 	}
 	if !sameKey(old.shape.parts[0].Schema, p.shape.parts[0].Schema) {
-		return false
+		return changed
 	}
 	markers := p.shape.description.Markers
 	values, from := make(dml.Values, len(markers)), 0
@@ -131,13 +141,13 @@ func (s *Session) replan(ctx context.Context, w *Write) bool {
 			from++
 		}
 		if !readsAs(old.shape.description.Markers[from].Type, markers[i].Type) {
-			return false
+			return changed
 		}
 		values[i] = w.values[from]
 		from++
 	}
 	w.plan, w.values, w.old = p, values, nil
-	return true
+	return Outcome{}
 }
 
 // sameKey reports whether an order that was worked out for one table holds for the other.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,10 +74,14 @@ func (d *draft) complete(wait *patience, p *plan) {
 	}
 }
 
-// reserve gives a SELECT * a text that is ours alone, and reports whether it could.
-// Its columns then need not come with every result.
+// manyColumns is where describing each result costs more than a statement for each process.
+const manyColumns = 32
+
+// reserve gives a wide SELECT * a text that is ours alone, and reports whether it
+// did. Its columns then need not come with every result.
 func (d *draft) reserve(wait *patience, p *plan) bool {
-	if d.parsed.Kind != cql.Select || len(d.parsed.Selectors) > 0 || p.markers == 0 || p.provisional || !d.key.lift || d.kind != server.Cassandra {
+	if d.parsed.Kind != cql.Select || len(d.parsed.Selectors) > 0 || p.markers == 0 || p.provisional || !d.key.lift || d.kind != server.Cassandra ||
+		d.tables[0] == nil || d.tables[0].Table == nil || len(d.tables[0].Table.Columns) < manyColumns {
 		return false
 	}
 	s := d.shape(wait, shapeKey{text: d.text(nil, d.tag(true)), describe: true}, make([]*cql.Type, p.markers))
@@ -132,7 +137,7 @@ func (d *draft) findTables(wait *patience) (settled bool) {
 // change, its fingerprint makes the driver prepare again.
 //
 // A caller who wrote literals must not meet that hazard at all. So a lifted text
-// is one shape's alone, and is prepared once on each node: whatever was encoded
+// is this planner's alone, and is prepared once on each node: whatever was encoded
 // for it is either read with the same types, or refused.
 func (d *draft) tag(alone bool) string {
 	var words []string
@@ -150,9 +155,11 @@ func (d *draft) tag(alone bool) string {
 	return " /* cqlguard " + strings.Join(words, " ") + " */"
 }
 
-// numbered returns a text that was tagged as ours alone, as no server has seen it.
-func (pl *planner) numbered(text string) string {
-	return strings.Replace(text, pl.nonce, pl.nonce+"-"+strconv.FormatUint(pl.serial.Add(1), 36), 1)
+// number completes the text of a shape that is tagged as ours alone. It stays
+// the same until a node has forgotten it, so that the servers keep few.
+func (pl *planner) number(s *shape) {
+	s.serial = &pl.serials[maphash.String(recentSeed, s.text)%uint64(len(pl.serials))]
+	s.text = strings.Replace(s.text, pl.nonce, pl.nonce+"-"+strconv.Itoa(int(s.serial.Load())), 1)
 }
 
 // text returns the statement qualified, without the caller's comments, and

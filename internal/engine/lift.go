@@ -89,6 +89,11 @@ func (d *draft) lift(wait *patience, p *plan, driverPrepares bool) bool {
 		p.expires, p.provisional = s.expires, p.provisional || !s.keep
 		return false
 	}
+	// The shape may have been made for a text that had markers where this one has literals.
+	if !fits(s.description.Markers, len(types), types) {
+		p.provisional = true
+		return false
+	}
 	p.shape, p.literals, p.prepared = s, values, true
 	return true
 }

@@ -70,9 +70,9 @@ type planner struct {
 	shapes    *otter.Cache[shapeKey, *shape]
 	building  singleflight.Group
 	sightings *sightings
-	// These make a lifted text one shape's alone; see draft.tag.
-	nonce  string
-	serial atomic.Uint64
+	// These make a lifted text this planner's alone; see draft.tag.
+	nonce   string
+	serials [1024]atomic.Uint32 // by a text's hash
 }
 
 func newPlanner(cluster *Cluster) *planner {

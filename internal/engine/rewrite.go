@@ -143,7 +143,7 @@ func (c *Call) sendChanged(ctx context.Context, link Link, node *topology.Node, 
 	}
 	if isStale(reply) {
 		for _, s := range r.shapes {
-			s.stale.Store(true)
+			s.retire()
 		}
 	}
 	r.abandon(rewrite.Refused)

@@ -208,7 +208,7 @@ func (c *Call) readRow(ctx context.Context, row []*target) bool {
 	read.message = read.newMessage(nil)
 	reply := read.deliver(&read.message)
 	if isStale(reply) {
-		s.stale.Store(true)
+		s.retire()
 	}
 	return readRows(reply, func(scan func(...any)) { scan(dest...) }) == nil
 }

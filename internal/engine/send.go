@@ -108,7 +108,8 @@ func (c *Call) forgetShapes() {
 	ctx, cancel := c.session.Cluster.limit(c.Context)
 	defer cancel()
 	for _, b := range c.bound {
-		if s := b.plan.shape; !s.stale.Swap(true) {
+		// A text that is prepared only once was most likely just evicted, and its successor is checked.
+		if s := b.plan.shape; s.retire() && (s.serial == nil || c.bulk()) {
 			s.verify(ctx)
 		}
 	}

@@ -49,6 +49,7 @@ type shape struct {
 	keep    bool
 	expires time.Time // zero if never
 	stale   atomic.Bool
+	serial  *atomic.Uint32 // nil unless its text is prepared only once
 
 	shown   atomic.Pointer[telemetry.Statement] // made when it is first needed
 	breaker atomic.Pointer[breaker.Table]       // the last one used
@@ -114,7 +115,7 @@ func (d *draft) shape(wait *patience, key shapeKey, types []*cql.Type) *shape {
 		}
 		s := pl.newShape(parsed, key.keyspace, entries)
 		if types != nil {
-			s.text = pl.numbered(key.text)
+			pl.number(s)
 		}
 		if len(parsed.Markers) == 0 {
 			s.description = &Description{}
@@ -188,6 +189,14 @@ func fits(markers []Marker, count int, types []*cql.Type) bool {
 		}
 	}
 	return true
+}
+
+// retire has the shape made anew, and reports whether this call was the first.
+func (s *shape) retire() bool {
+	if s.serial != nil && !s.stale.Load() {
+		s.serial.Add(1)
+	}
+	return !s.stale.Swap(true)
 }
 
 func (s *shape) fresh() bool {

@@ -156,6 +156,7 @@ func (f fixture) reasons(t *testing.T) {
 		{text: setS, second: gocql.UnsetValue, want: ""},
 		{text: setS, second: []int{}, want: "empty"},
 		{text: setS, second: upTo(10), want: "not-cheaper"},
+		{text: "INSERT INTO t (s, p, c) VALUES (?, ?, 0)", second: upTo(20)[1:], want: "not-cheaper"},
 		{text: "UPDATE t SET l = ?" + row, second: upTo(19), want: "reordered"},
 		{text: "UPDATE t SET l = ?" + row, change: func(c *engine.Call) { c.Idempotence = engine.Declared }, want: "idempotent"},
 		{text: "UPDATE t SET f = ?" + row, want: "frozen"},

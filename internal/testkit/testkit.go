@@ -45,6 +45,18 @@ func Plain(t testing.TB, keyspace string) *gocql.Session {
 	return session
 }
 
+// PlainOnOneNode is Plain with one coordinator, whose clock then orders every list.
+func PlainOnOneNode(t testing.TB, keyspace string) *gocql.Session {
+	t.Helper()
+	session := connect(t, keyspace, oneNode)
+	t.Cleanup(session.Close)
+	return session
+}
+
+func oneNode(cfg *gocql.ClusterConfig) {
+	cfg.Hosts, cfg.DisableInitialHostLookup, cfg.MaxWaitSchemaAgreement = cfg.Hosts[:1], true, 0
+}
+
 func connect(t testing.TB, keyspace string, change func(*gocql.ClusterConfig)) *gocql.Session {
 	t.Helper()
 	cfg := gocql.NewCluster(Hosts(t)...)
@@ -111,9 +123,7 @@ func Define(t testing.TB, keyspace string, statements ...string) {
 // define uses one node, so that each statement sees the last without waiting.
 func define(t testing.TB, keyspace string, statements ...string) {
 	t.Helper()
-	session := connect(t, keyspace, func(cfg *gocql.ClusterConfig) {
-		cfg.Hosts, cfg.DisableInitialHostLookup, cfg.MaxWaitSchemaAgreement = cfg.Hosts[:1], true, 0
-	})
+	session := connect(t, keyspace, oneNode)
 	defer session.Close()
 	Exec(t, session, statements...)
 }
