@@ -33,6 +33,9 @@ type workload struct {
 
 var workloads = map[string]workload{}
 
+// selfContained workloads start a cluster of their own.
+var selfContained = []string{"frozen", "soak"}
+
 // bench is what a workload runs with.
 type bench struct {
 	ctx    context.Context
@@ -90,14 +93,16 @@ func run() error {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	cluster, err := testcluster.Join(ctx, testcluster.Options{Nodes: 3, Progress: os.Stderr})
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
 	b.ctx = ctx
-	for _, host := range cluster.Hosts() {
-		b.hosts = append(b.hosts, net.JoinHostPort(host, strconv.Itoa(cluster.Port())))
+	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(selfContained, name) }) {
+		cluster, err := testcluster.Join(ctx, testcluster.Options{Nodes: 3, Progress: os.Stderr})
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		for _, host := range cluster.Hosts() {
+			b.hosts = append(b.hosts, net.JoinHostPort(host, strconv.Itoa(cluster.Port())))
+		}
 	}
 	if *profile != "" {
 		file, err := os.Create(*profile)

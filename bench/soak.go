@@ -9,8 +9,10 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -38,6 +40,9 @@ type soaker struct {
 	config       *driver.ClusterConfig
 	session      *driver.Session
 	done, failed atomic.Int64
+
+	mu     sync.Mutex
+	causes map[string]int
 }
 
 var errWrongData = errors.New("wrong data")
@@ -61,7 +66,7 @@ func soak(b *bench) error {
 		text := []string{"collections: single-writer\n", "collections: diff\n", "disable: [lifting, scan-splitting]\n"}[n%3]
 		return errors.Join(os.WriteFile(policy+".new", []byte(text), 0o600), os.Rename(policy+".new", policy))
 	}
-	s := &soaker{ctx: b.ctx, config: driver.NewCluster(cluster.Hosts()...)}
+	s := &soaker{ctx: b.ctx, causes: map[string]int{}, config: driver.NewCluster(cluster.Hosts()...)}
 	s.config.Port, s.config.Policy = cluster.Port(), &guard.Policy{File: policy}
 	if err := errors.Join(reload(0), s.open()); err != nil {
 		return err
@@ -82,7 +87,7 @@ func soak(b *bench) error {
 				if err := job(n); errors.Is(err, errWrongData) {
 					return err
 				} else if s.done.Add(1); err != nil {
-					s.failed.Add(1)
+					s.fail(err)
 				}
 			}
 		})
@@ -98,7 +103,21 @@ func soak(b *bench) error {
 	start := time.Now()
 	fmt.Print("\nSoak\n\n| minute | heap, MiB | goroutines | sockets | jobs | failed |\n|--:|--:|--:|--:|--:|--:|\n")
 	every(*soakTime/21, func(int) error { return s.report(time.Since(start)) })
-	return jobs.Wait()
+	err = jobs.Wait()
+	fmt.Print("\n| jobs that failed | with |\n|--:|---|\n")
+	for _, cause := range slices.Sorted(maps.Keys(s.causes)) {
+		fmt.Printf("| %d | %s |\n", s.causes[cause], cause)
+	}
+	return err
+}
+
+var numbers = regexp.MustCompile(`\d+`)
+
+func (s *soaker) fail(err error) {
+	s.failed.Add(1)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.causes[numbers.ReplaceAllString(fmt.Sprintf("%.120s", err), "N")]++
 }
 
 func (s *soaker) open() error {
