@@ -392,7 +392,7 @@ func TestQueuedLiteralsOutliveTheirPreparedText(t *testing.T) {
 	queue()
 	must(t, y.Exec("DROP TABLE ks.rows"))
 	for _, failure := range failed(t, w.Flush(t.Context()), 5) {
-		if failure.MaybeApplied || !strings.Contains(failure.Error(), "Object Not Found") {
+		if !strings.Contains(failure.Error(), "Object Not Found") {
 			t.Errorf("after DROP: %v", failure)
 		}
 	}

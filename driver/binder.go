@@ -20,7 +20,7 @@ type binder struct {
 	called    bool
 }
 
-// decoy replaces a text that may be prepared only once, as its values are handed
+// decoy replaces a text that must not be prepared again, as its values are handed
 // over. If the node has forgotten that text, the driver prepares this one in its
 // place, and asks for values a second time.
 const decoy = "SELECT key FROM system.local"
@@ -38,12 +38,14 @@ func (b *binder) bind(info *QueryInfo) ([]any, error) {
 		}
 		return driverValues(wrapJSONB(info.Args, values, wrapValue)), nil
 	}
-	switch once := s.Description.Once; {
-	case once && again, !stillDescribes(s.Description, info):
+	switch guarded := s.Description.Guarded() && !b.parcel.renew; {
+	case guarded && again:
+		return nil, engine.ErrForgotten
+	case !stillDescribes(s.Description, info):
 		return nil, engine.ErrStale
-	case once && b.entry != nil:
+	case guarded && b.entry != nil:
 		b.entry.Stmt = decoy
-	case once:
+	case guarded:
 		b.parcel.query = b.parcel.decoy
 	}
 	return b.parcel.encoded(s), nil

@@ -16,6 +16,7 @@ import (
 type parcel struct {
 	pool    *sync.Pool
 	ycql    bool // so any value may be jsonb, which only the server can say
+	renew   bool // see engine.Message
 	binders []*binder
 	values  []any
 	entries []gocql.BatchEntry
@@ -44,7 +45,7 @@ func (l *link) takeParcel(m *engine.Message) *parcel {
 	if !ok {
 		p = &parcel{pool: pool}
 	}
-	p.ycql = l.cluster.Topology.Kind() == server.YCQL
+	p.ycql, p.renew = l.cluster.Topology.Kind() == server.YCQL, m.Renew
 	return p
 }
 
@@ -104,7 +105,7 @@ func (p *parcel) asQuery(ctx context.Context, l *link, m *engine.Message) *gocql
 	if p.blanks.link != l || p.blanks.text != s.Text {
 		p.blanks = blanks{link: l, text: s.Text, query: l.session.Bind(s.Text, b.callback)}
 	}
-	if s.Description != nil && s.Description.Once {
+	if s.Description != nil && s.Description.Guarded() {
 		if p.blanks.decoy == nil {
 			p.blanks.decoy = l.session.Bind(decoy, b.callback)
 		}

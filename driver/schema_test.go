@@ -228,7 +228,7 @@ func TestALiteralOnItsWayDuringDropAndCreate(t *testing.T) {
 				close(dialer.gates[word])
 				must(t, <-done)
 				var stored cell
-				must(t, testkit.Plain(t, keyspace).Query("SELECT v FROM t WHERE k = 1 AND c = ?", word).Scan(&stored))
+				must(t, connectPlain(t, keyspace).Query("SELECT v FROM t WHERE k = 1 AND c = ?", word).Scan(&stored))
 				testkit.Equal(t, "stored by the one that "+word, stored, "0x01")
 			}
 		})

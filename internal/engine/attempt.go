@@ -161,7 +161,7 @@ func (d *delivery) attempt(ctx context.Context, w *walk, m *Message) (reply Repl
 	}
 	w.node.Load.InFlight.Add(1)
 	if c.rewriting == nil {
-		reply = d.link.Send(ctx, w.node, m)
+		reply = exchange(ctx, d.link, w.node, m)
 	} else {
 		reply = c.sendRewriting(ctx, d.link, w.node, m)
 	}

@@ -120,7 +120,7 @@ func (s *Session) replan(ctx context.Context, w *Write) (failure Outcome) {
 	changed := Outcome{Err: ErrSchemaChanged, Class: fault.Permanent, Divisible: true}
 	switch {
 	case err == nil && p.shape.description != nil:
-	case old.shape.serial == nil:
+	case old.shape.edition == nil:
 		return Outcome{} // sending it as it is brings out the cause
 	case err == nil && p.shape.err != nil && p.shape.expires.IsZero():
 		return Outcome{Err: p.shape.err, Class: fault.Permanent, Divisible: true}

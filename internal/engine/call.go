@@ -208,7 +208,7 @@ func (c *Call) needsMetadata() bool {
 	switch p, sent := c.bound[0].plan, c.out[0].Description; {
 	case c.session.Cluster.Topology.Kind() != server.Cassandra:
 		return true // YCQL may not describe the result of an index read or a conditional write when it prepares
-	case p.shape.reads && sent != nil && sent.Once:
+	case p.shape.reads && sent != nil && sent.Guarded():
 		return false // the node forgets the text when its columns change
 	default:
 		return p.shape.needsMetadata || p.described

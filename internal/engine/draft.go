@@ -137,8 +137,8 @@ func (d *draft) findTables(wait *patience) (settled bool) {
 // change, its fingerprint makes the driver prepare again.
 //
 // A caller who wrote literals must not meet that hazard at all. So a lifted text
-// is this planner's alone, and is prepared once on each node: whatever was encoded
-// for it is either read with the same types, or refused.
+// is this planner's alone, and only exchange has it prepared again: whatever was
+// encoded for it is either read with the same types, or refused.
 func (d *draft) tag(alone bool) string {
 	var words []string
 	if alone {
@@ -156,10 +156,12 @@ func (d *draft) tag(alone bool) string {
 }
 
 // number completes the text of a shape that is tagged as ours alone. It stays
-// the same until a node has forgotten it, so that the servers keep few.
+// the same until the shape is retired, so that the servers keep few.
 func (pl *planner) number(s *shape) {
-	s.serial = &pl.serials[maphash.String(recentSeed, s.text)%uint64(len(pl.serials))]
-	s.text = strings.Replace(s.text, pl.nonce, pl.nonce+"-"+strconv.Itoa(int(s.serial.Load())), 1)
+	hash := maphash.String(recentSeed, s.text)
+	all := &pl.editions[hash%uint64(len(pl.editions))]
+	s.edition = &edition{all, all.present.Load(), hash}
+	s.text = strings.Replace(s.text, pl.nonce, pl.nonce+"-"+strconv.Itoa(int(s.edition.number)), 1)
 }
 
 // text returns the statement qualified, without the caller's comments, and

@@ -54,6 +54,8 @@ type Message struct {
 	ResultMetadata bool
 	// Describe prepares the statement without running it.
 	Describe bool
+	// Renew lifts the rule of Description.Guarded.
+	Renew bool
 	// Abort, if set, takes the place of the context's Done. Once it is closed, Send
 	// returns the context's error, or else context.Canceled.
 	Abort <-chan struct{}
@@ -115,10 +117,12 @@ type Description struct {
 	KeyMarkers      []int
 	Keyspace, Table string
 
-	// Once forbids a Link to prepare the text again on a node that has forgotten it.
-	// It returns ErrStale instead; see draft.tag.
-	Once bool
+	edition *edition // nil unless the text is ours alone
 }
+
+// Guarded reports whether a Link may prepare the text again only for a Message
+// that says Renew. For any other it returns ErrForgotten.
+func (d *Description) Guarded() bool { return d.edition != nil }
 
 // Marker is a place for a value.
 type Marker struct {
@@ -147,6 +151,8 @@ var (
 	// ErrStale is how a Link says that the server may have other types than a Description.
 	// It never reaches a caller.
 	ErrStale = errors.New("cqlguard: the statement's types have changed")
+	// ErrForgotten is how it says that a node no longer has a guarded text. Nor does this reach a caller.
+	ErrForgotten = errors.New("cqlguard: the node has forgotten the statement")
 
 	// ErrNotConditional stands in for gocql's panic.
 	ErrNotConditional = errors.New("cqlguard: the result has no [applied] column, so the statement is not a conditional write")

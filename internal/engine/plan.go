@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -71,8 +70,8 @@ type planner struct {
 	building  singleflight.Group
 	sightings *sightings
 	// These make a lifted text this planner's alone; see draft.tag.
-	nonce   string
-	serials [1024]atomic.Uint32 // by a text's hash
+	nonce    string
+	editions [1024]editions // by a text's hash
 }
 
 func newPlanner(cluster *Cluster) *planner {

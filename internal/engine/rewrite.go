@@ -103,7 +103,7 @@ func (r *rewriting) release() {
 	}
 }
 
-// sendRewriting is Link.Send for a call that has collections to rewrite or follow.
+// sendRewriting is exchange for a call that has collections to rewrite or follow.
 func (c *Call) sendRewriting(ctx context.Context, link Link, node *topology.Node, m *Message) Reply {
 	r := c.rewriting
 	r.mu.Lock()
@@ -117,7 +117,7 @@ func (c *Call) sendRewriting(ctx context.Context, link Link, node *topology.Node
 		reply, sent = c.sendChanged(ctx, link, node, *m)
 	}
 	if !sent {
-		reply = link.Send(ctx, node, m)
+		reply = exchange(ctx, link, node, m)
 	}
 	if (reply.Class.MaybeApplied() || c.partlyUnavailable(reply)) && !reply.Unprepared {
 		r.mu.Lock()
@@ -136,7 +136,7 @@ func (c *Call) sendChanged(ctx context.Context, link Link, node *topology.Node, 
 		return Reply{}, false
 	}
 	m.Statements = r.changed
-	reply := link.Send(ctx, node, &m)
+	reply := exchange(ctx, link, node, &m)
 	refused := reply.FromServer && reply.Class == fault.Permanent && (c.nothingApplied(reply) || reply.Code == fault.CodeUnauthorized || c.replayable())
 	if !refused && !errors.Is(reply.Err, ErrStale) {
 		return reply, true

@@ -108,8 +108,8 @@ func (c *Call) forgetShapes() {
 	ctx, cancel := c.session.Cluster.limit(c.Context)
 	defer cancel()
 	for _, b := range c.bound {
-		// A text that is prepared only once was most likely just evicted, and its successor is checked.
-		if s := b.plan.shape; s.retire() && (s.serial == nil || c.bulk()) {
+		// A text of our own was most likely just evicted, and its successor is checked.
+		if s := b.plan.shape; s.retire() && (s.edition == nil || c.bulk()) {
 			s.verify(ctx)
 		}
 	}

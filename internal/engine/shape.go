@@ -49,7 +49,7 @@ type shape struct {
 	keep    bool
 	expires time.Time // zero if never
 	stale   atomic.Bool
-	serial  *atomic.Uint32 // nil unless its text is prepared only once
+	edition *edition // nil unless its text is ours alone
 
 	shown   atomic.Pointer[telemetry.Statement] // made when it is first needed
 	breaker atomic.Pointer[breaker.Table]       // the last one used
@@ -165,7 +165,7 @@ func (s *shape) describe(types []*cql.Type) {
 	}
 	switch {
 	case s.err == nil:
-		s.description, reply.Description.Once = reply.Description, types != nil
+		s.description, reply.Description.edition = reply.Description, s.edition
 		s.findIndexKey()
 	case reply.Err != nil && reply.Class != fault.Permanent:
 		s.expires = time.Now().Add(outagePause)
@@ -193,8 +193,8 @@ func fits(markers []Marker, count int, types []*cql.Type) bool {
 
 // retire has the shape made anew, and reports whether this call was the first.
 func (s *shape) retire() bool {
-	if s.serial != nil && !s.stale.Load() {
-		s.serial.Add(1)
+	if s.edition != nil && !s.stale.Load() {
+		s.edition.present.Add(1)
 	}
 	return !s.stale.Swap(true)
 }

@@ -134,6 +134,15 @@ func (c *Cluster) StartNode(id int) error {
 	return nil
 }
 
+// Forget has every node drop its prepared statements.
+func (c *Cluster) Forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range c.nodes {
+		clear(n.prepared)
+	}
+}
+
 // StopNode closes a node's connections, takes it out of system.peers, and hands
 // its tablets to other replicas. Like YCQL, it sends no event.
 func (c *Cluster) StopNode(id int) {
