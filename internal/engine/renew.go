@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"hash/maphash"
 	"slices"
 	"sync/atomic"
@@ -22,8 +23,13 @@ import (
 const (
 	// drainTime is how long a renewal waits for other requests, before a new text is taken.
 	drainTime = 250 * time.Millisecond
+	// passTime is how long a request waits for a renewal, before it steps down.
+	passTime  = 25 * time.Millisecond
 	wholeGate = 1 << 30
 )
+
+// errBusy has one call step down, and leaves the text to the others.
+var errBusy = fmt.Errorf("%w, or another request is finding out", ErrStale)
 
 // editions count the texts that a statement has had. Statements may share one,
 // which only makes them more careful.
@@ -62,14 +68,20 @@ var gates = func() (all [256]*gate) {
 // passage is the gates that one message must pass, in ascending order.
 type passage []uint8
 
-func (p passage) enter(ctx context.Context, share int64) error {
+// enter reports false if ctx ends first, or if a gate stays shut for longer than limit.
+func (p passage) enter(ctx context.Context, share int64, limit time.Duration) bool {
 	for i, at := range p {
-		if err := gates[at].Acquire(ctx, share); err != nil {
+		if gates[at].TryAcquire(share) {
+			continue
+		}
+		wait, cancel := context.WithTimeout(ctx, limit)
+		err := gates[at].Acquire(wait, share)
+		if cancel(); err != nil {
 			p[:i].leave(share)
-			return err
+			return false
 		}
 	}
-	return nil
+	return true
 }
 
 func (p passage) leave(share int64) {
@@ -86,10 +98,10 @@ func (p passage) renewals() (sum uint32) {
 }
 
 // exchange is Link.Send, with the renewal of texts that the node has forgotten.
-func exchange(ctx context.Context, link Link, node *topology.Node, m *Message) (reply Reply) {
+func exchange(ctx context.Context, link Link, node *topology.Node, m *Message) Reply {
 	p := make(passage, 0, 16)
 	for e := range m.editions {
-		at := uint8(e.hash + maphash.Comparable(recentSeed, node))
+		at := uint8(e.hash + uint64(e.number) + maphash.Comparable(recentSeed, node))
 		if i, found := slices.BinarySearch(p, at); !found {
 			p = slices.Insert(p, i, at)
 		}
@@ -98,16 +110,21 @@ func exchange(ctx context.Context, link Link, node *topology.Node, m *Message) (
 		return link.Send(ctx, node, m)
 	}
 	for range 4 {
-		if err := p.enter(ctx, 1); err != nil {
-			return Reply{Err: err, Class: fault.Cancelled, Unprepared: true}
+		pass, drain := m.patience(ctx)
+		if !p.enter(ctx, 1, pass) {
+			return turnedAway(ctx, errBusy)
 		}
 		seen := p.renewals()
-		if reply = p.send(ctx, link, node, m, 1); !errors.Is(reply.Err, ErrForgotten) {
+		if reply := p.send(ctx, link, node, m, 1); !errors.Is(reply.Err, ErrForgotten) {
 			return reply
 		}
-		drain, cancel := context.WithTimeout(ctx, drainTime)
-		err := p.enter(drain, wholeGate)
-		if cancel(); err != nil {
+		if !p.enter(ctx, wholeGate, drain) {
+			if drain < drainTime {
+				return turnedAway(ctx, errBusy)
+			}
+			if p.renewals() != seen {
+				continue
+			}
 			break
 		}
 		if p.renewals() != seen { // so it may be prepared by now
@@ -125,8 +142,27 @@ func exchange(ctx context.Context, link Link, node *topology.Node, m *Message) (
 		renewal.Renew = true
 		return p.send(ctx, link, node, &renewal, wholeGate)
 	}
-	reply.Err = ErrStale
-	return reply
+	return turnedAway(ctx, ErrStale)
+}
+
+// patience returns how long m waits to pass a gate, and to have it alone. Most
+// of a deadline is left for the caller's own text.
+func (m *Message) patience(ctx context.Context) (pass, drain time.Duration) {
+	if m.ScanPage || m.Statements[0].Original.captured != nil {
+		return time.Minute, drainTime // these cannot step down
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		spare := time.Until(deadline) / 4
+		return min(passTime, spare), min(drainTime, spare)
+	}
+	return passTime, drainTime
+}
+
+func turnedAway(ctx context.Context, cause error) Reply {
+	if err := ctx.Err(); err != nil {
+		return Reply{Err: err, Class: fault.Cancelled, Unprepared: true}
+	}
+	return Reply{Err: cause, Class: fault.Permanent, Unprepared: true}
 }
 
 // send leaves the passage once the request is answered or given up.

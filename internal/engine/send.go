@@ -42,7 +42,7 @@ func (c *Call) send(m *Message) Reply {
 
 // isStale reports whether the server no longer takes a text as it was described.
 func isStale(reply Reply) bool {
-	return errors.Is(reply.Err, ErrStale) || reply.Unprepared && reply.Class == fault.Permanent
+	return !errors.Is(reply.Err, errBusy) && (errors.Is(reply.Err, ErrStale) || reply.Unprepared && reply.Class == fault.Permanent)
 }
 
 func (c *Call) stepDown(to step) {

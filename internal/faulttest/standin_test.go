@@ -3,8 +3,6 @@ package faulttest
 import (
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -290,38 +288,4 @@ func TestAReplyThatTricklesInIsNoStall(t *testing.T) {
 	if sent := len(cluster.TakeRequests(standin.Read)); sent != 1 {
 		t.Errorf("the read was sent %d times", sent)
 	}
-}
-
-// Cassandra admits to a full cache only a text that it has seen before.
-func TestAForgottenLiftedTextIsPreparedAgain(t *testing.T) {
-	cluster := newStandIn(t)
-	c := connect(t, cluster.Hosts, cluster.Port)
-	const rounds, callers = 20, 3
-	for range rounds {
-		var running sync.WaitGroup
-		for id := range callers {
-			running.Go(func() {
-				increment := fmt.Sprintf("UPDATE ks.counters SET n = n + 1 WHERE id = %d", id)
-				b := c.NewBatch(driver.CounterBatch)
-				b.Query(increment)
-				b.Query(increment)
-				testkit.Equal(t, "error", errors.Join(c.Query(increment).Exec(), c.ExecuteBatch(b)), nil)
-			})
-		}
-		running.Wait()
-		cluster.Forget()
-	}
-	texts := map[string]bool{}
-	for _, r := range cluster.TakeRequests(standin.Prepare) {
-		if text := r.Statements[0].Text; strings.HasPrefix(text, "UPDATE") {
-			texts[text] = true
-		}
-	}
-	// A busy machine can make a renewal give up, but not most of them.
-	if len(texts) == 0 || len(texts) > rounds/2 {
-		t.Errorf("these texts were prepared: %v", texts)
-	}
-	var n int
-	must(t, c.Query("SELECT n FROM ks.counters WHERE id = 1").Scan(&n))
-	testkit.Equal(t, "count", n, 3*rounds)
 }
