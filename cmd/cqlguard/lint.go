@@ -46,7 +46,7 @@ func (c *lintCommand) Run(ctx context.Context, std streams) error {
 	linter := lint.Linter{Guard: g, Server: cmp.Or(named, g.Settings().Server), Keyspace: identifier(c.Keyspace)}
 	advice := "add the schema's files, or use --live"
 	if c.Live || len(c.Paths) == 0 || len(c.Hosts) > 0 {
-		advice = "check the spelling and --keyspace"
+		advice = "check --keyspace, or add the schema's files"
 		if err := loadKeyspace(ctx, &c.connectionFlags, std, &linter); err != nil {
 			return err
 		}

@@ -130,6 +130,11 @@ func TestLintALiveKeyspace(t *testing.T) {
 	if status, out, errs := invoke(t, "SELECT * FROM t WHERE ok = true", "lint", host, "-k", keyspace, "--json", "-"); status != exitFindings || summarise(t, out) != "1:1 index-fanout" {
 		t.Errorf("status %d\n%s%s", status, out, errs)
 	}
+	const misspelt = "DELETE FROM tt WHERE k = 1;\nDELETE FROM elsewhere.t WHERE k = 1;\nDELETE FROM u WHERE k = 1;\nCREATE TABLE u (k int PRIMARY KEY)"
+	if status, out, errs := invoke(t, misspelt, "lint", host, "-k", keyspace, "--json", "-"); status != exitFindings ||
+		summarise(t, out) != "1:1 refused" || !strings.Contains(errs, "no definition of elsewhere.t,") {
+		t.Errorf("status %d\n%s%s", status, out, errs)
+	}
 	if status, _, errs := invoke(t, "", "lint", host, "-k", "missing"); status != exitFailure || !strings.Contains(errs, `no keyspace "missing"`) {
 		t.Errorf("status %d: %s", status, errs)
 	}

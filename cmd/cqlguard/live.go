@@ -22,6 +22,7 @@ func loadKeyspace(ctx context.Context, flags *connectionFlags, std streams, lint
 	if linter.Keyspace = keyspace; keyspace == "" {
 		return errors.New("name the live keyspace with --keyspace")
 	}
+	linter.Live = true
 	source := systemTables{session}
 	kind, err := source.kind(ctx)
 	if err != nil {

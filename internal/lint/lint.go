@@ -67,6 +67,7 @@ type Linter struct {
 	Server   server.Kind
 	Keyspace string          // of unqualified names, until a USE
 	Tables   []*schema.Table // that exist before the scripts run
+	Live     bool            // Tables are all that Keyspace has
 }
 
 // Report is the outcome for some scripts.
@@ -80,11 +81,13 @@ type Report struct {
 // Scripts checks scripts in order, each statement against the schema as it
 // stands there. A table that is only defined later is taken in its final form.
 func (l *Linter) Scripts(scripts []*Script) Report {
-	final := ddl.New(l.Tables...)
+	final, complete := ddl.New(l.Tables...), l.Live
 	for _, script := range scripts {
 		for s := range script.statements(l.Keyspace) {
 			if s.err == nil {
 				final.Apply(s.parsed, s.keyspace)
+			} else if errors.Is(s.err, cql.ErrNotAnalysed) {
+				complete = false // it may create a table
 			}
 		}
 	}
@@ -102,12 +105,18 @@ func (l *Linter) Scripts(scripts []*Script) Report {
 				continue
 			}
 			parts := resolve(s, lookup)
+			refused := refusalsOfBlock(s.parsed, l.Server)
 			for _, part := range parts {
-				if part.Kind.IsDML() && part.Schema == nil && !schema.IsSystem(part.Keyspace) {
+				switch {
+				case !part.Kind.IsDML() || part.Schema != nil || schema.IsSystem(part.Keyspace):
+					refused = append(refused, refusals(part, l.Server)...)
+				case complete && part.Keyspace == l.Keyspace:
+					refused = append(refused, refusalOfTable(part))
+				default:
 					undefined[qualified(part)] = true
 				}
 			}
-			found = append(found, l.statement(s, parts)...)
+			found = append(found, l.statement(s, parts, refused)...)
 			current.Apply(s.parsed, s.keyspace)
 		}
 		report.Problems = append(report.Problems, script.locate(found)...)
@@ -147,11 +156,7 @@ func syntaxProblem(s statement, script string) []placed {
 	return []placed{p}
 }
 
-func (l *Linter) statement(s statement, parts []*dml.Statement) (found []placed) {
-	refused := refusalsOfBlock(s.parsed, l.Server)
-	for _, part := range parts {
-		refused = append(refused, refusals(part, l.Server)...)
-	}
+func (l *Linter) statement(s statement, parts []*dml.Statement, refused []refusal) (found []placed) {
 	for _, r := range refused {
 		found = append(found, placed{Problem{Rule: Refused, Severity: "error", Table: r.table, Message: r.message, Fix: r.fix}, s.offset + r.span.Start})
 	}

@@ -28,6 +28,10 @@ func refusalsOfBlock(s *cql.Statement, kind server.Kind) []refusal {
 	return nil
 }
 
+func refusalOfTable(s *dml.Statement) refusal {
+	return refusal{s.Span, qualified(s), "there is no table " + qualified(s), "check the spelling, or add the file that creates it"}
+}
+
 type reviewer struct {
 	*dml.Statement
 	kind  server.Kind
