@@ -49,6 +49,8 @@ type bench struct {
 	results []result
 }
 
+var servers = testcluster.Options{Nodes: 3, Optimised: true, Progress: os.Stderr}
+
 func main() {
 	log.SetFlags(0)
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
@@ -95,7 +97,7 @@ func run() error {
 	defer stop()
 	b.ctx = ctx
 	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(selfContained, name) }) {
-		cluster, err := testcluster.Join(ctx, testcluster.Options{Nodes: 3, Progress: os.Stderr})
+		cluster, err := testcluster.Join(ctx, servers)
 		if err != nil {
 			return err
 		}

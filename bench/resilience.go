@@ -76,7 +76,7 @@ func telemetryCost(b *bench) error {
 }
 
 func frozen(shared *bench) error {
-	cluster, err := testcluster.Start(shared.ctx, testcluster.Options{Nodes: 3, Progress: os.Stderr})
+	cluster, err := testcluster.Start(shared.ctx, servers)
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func soak(b *bench) error {
 	if *soakTime == 0 {
 		return nil
 	}
-	cluster, err := testcluster.Start(b.ctx, testcluster.Options{Nodes: 3, Progress: os.Stderr})
+	cluster, err := testcluster.Start(b.ctx, servers)
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func (b *bench) withEvents(use func(keyspace string, session *driver.Session) er
 }
 
 func (b *bench) noBatchWarnings(keyspace string) error {
-	cluster, err := testcluster.Join(b.ctx, testcluster.Options{Nodes: 3})
+	cluster, err := testcluster.Join(b.ctx, servers)
 	if err != nil {
 		return err
 	}

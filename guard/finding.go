@@ -18,7 +18,8 @@ type Finding struct {
 	Measure, Limit int64
 	// Detail says what happened, and Fix what to do about it.
 	Detail, Fix string
-	// Statement is the start of the CQL, with every literal replaced by ?. It can be empty.
+	// Statement is the start of the CQL, with its keyspace written out and every
+	// literal replaced by ?. It can be empty.
 	Statement string
 	// CallSite is the application's file:line.
 	CallSite string

@@ -34,6 +34,10 @@ type Options struct {
 	// Secure turns on PasswordAuthenticator, CassandraAuthorizer and mandatory
 	// client TLS. Only a private cluster can be secure.
 	Secure bool
+	// Optimised turns on the JVM's optimising compiler, which takes half of the
+	// nodes' time for minutes and repays it only in a benchmark. Such a shared
+	// cluster is apart from the other.
+	Optimised bool
 	// Progress receives a line every few seconds of waiting. The default is silence.
 	Progress io.Writer
 }

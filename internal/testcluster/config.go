@@ -105,6 +105,9 @@ func (r *ring) javaCommand(node int) []string {
 		// Commit log replay skips the writes to tables whose schema was not flushed.
 		fmt.Sprint("-Dcassandra.test.flush_local_schema_changes=", r.spec.Durable),
 	}
+	if !r.spec.Optimised {
+		command = append(command, "-XX:TieredStopAtLevel=1")
+	}
 	for _, pkg := range openPackages {
 		command = append(command, "--add-opens="+pkg+"=ALL-UNNAMED")
 	}

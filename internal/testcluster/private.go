@@ -32,7 +32,7 @@ func Start(ctx context.Context, opts Options) (c *Cluster, err error) {
 	if err := await(ctx, opts.Progress, "Waiting for another private Cassandra to stop", lock.TryLock); err != nil {
 		return nil, err
 	}
-	r, err := launch(slot, spec{Install: inst, Nodes: opts.Nodes, Secure: opts.Secure, Durable: true})
+	r, err := launch(slot, spec{Install: inst, Nodes: opts.Nodes, Secure: opts.Secure, Optimised: opts.Optimised, Durable: true})
 	if err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}

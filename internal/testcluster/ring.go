@@ -16,9 +16,10 @@ var errClosed = errors.New("the cluster is closed")
 
 // A spec says which cluster to launch.
 type spec struct {
-	Install installation
-	Nodes   int
-	Secure  bool
+	Install   installation
+	Nodes     int
+	Secure    bool
+	Optimised bool
 	// Durable nodes keep their schema and acknowledged writes through SIGKILL, at
 	// the price of slower DDL and writes.
 	Durable bool

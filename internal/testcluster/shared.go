@@ -25,7 +25,11 @@ const (
 )
 
 func joinShared(ctx context.Context, opts Options) (_ *Cluster, err error) {
-	slot, err := cacheDir(fmt.Sprint("shared-", opts.Nodes))
+	name := fmt.Sprint("shared-", opts.Nodes)
+	if opts.Optimised {
+		name += "-optimised"
+	}
+	slot, err := cacheDir(name)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +92,7 @@ func ensureSupervisor(ctx context.Context, slot string, opts Options) (err error
 	if err != nil {
 		return err
 	}
-	order, err := json.Marshal(supervisorOrder{Slot: slot, Spec: spec{Install: inst, Nodes: opts.Nodes}})
+	order, err := json.Marshal(supervisorOrder{Slot: slot, Spec: spec{Install: inst, Nodes: opts.Nodes, Optimised: opts.Optimised}})
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,7 @@
 // Command cassandra keeps the shared test cluster running.
 //
-//	cassandra [-nodes 1|3]                     until interrupted
-//	cassandra [-nodes 1|3] -- command args...  while the command runs
+//	cassandra [-nodes 1|3] [-optimised]                     until interrupted
+//	cassandra [-nodes 1|3] [-optimised] -- command args...  while the command runs
 //
 // It prints the cluster's address as CQLGUARD_HOSTS=.... A command gets that
 // variable in its environment, and its exit status is passed on.
@@ -24,9 +24,11 @@ import (
 )
 
 func main() {
-	nodes := flag.Int("nodes", 3, "number of nodes, 1 or 3")
+	opts := testcluster.Options{Progress: os.Stderr}
+	flag.IntVar(&opts.Nodes, "nodes", 3, "number of nodes, 1 or 3")
+	flag.BoolVar(&opts.Optimised, "optimised", false, "hold the benchmarks' cluster, whose JVMs use the optimising compiler")
 	flag.Parse()
-	err := run(*nodes, flag.Args())
+	err := run(opts, flag.Args())
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
 			os.Exit(128 + int(status.Signal()))
@@ -39,10 +41,10 @@ func main() {
 	}
 }
 
-func run(nodes int, command []string) error {
+func run(opts testcluster.Options, command []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	cluster, err := testcluster.Join(ctx, testcluster.Options{Nodes: nodes, Progress: os.Stderr})
+	cluster, err := testcluster.Join(ctx, opts)
 	if err != nil {
 		return err
 	}
