@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"runtime/pprof"
 	"slices"
@@ -39,9 +40,10 @@ func (b *bench) compare(title, unit string, contestants ...contestant) error {
 		return nil
 	}
 	results := make([]result, len(contestants))
+	// A turn inherits the servers' unfinished work, so no contestant always follows the same one.
+	order := rand.New(rand.NewPCG(1, 1))
 	for round := range 1 + b.rounds {
-		for turn := range contestants {
-			i := (round + turn) % len(contestants)
+		for _, i := range order.Perm(len(contestants)) {
 			runtime.GC()
 			pprof.SetGoroutineLabels(pprof.WithLabels(b.ctx, pprof.Labels("contestant", contestants[i].name)))
 			start, cpu := time.Now(), cpuTime()

@@ -90,17 +90,16 @@ func interfaces(b *bench) error {
 		"CREATE TABLE wide (id int PRIMARY KEY, " + strings.Join(definitions, ", ") + ")",
 	}
 	return b.inKeyspace(1, ddl, func(keyspace string, admin *gocql.Session) error {
-		err := each(interfaceParts, func(id int) error {
+		for id := range interfaceParts { // one at a time, or cold servers time out
 			rows := admin.NewBatch(gocql.UnloggedBatch)
 			for at := range timelineRows {
 				rows.Query("INSERT INTO timeline (id, at, note) VALUES (?, ?, ?)", id, at, fmt.Sprint("note ", at))
 			}
 			rows.Query("INSERT INTO wide (id, "+strings.Join(columns, ", ")+") VALUES (?"+strings.Repeat(", 'a value'", wideColumns)+")", id)
 			rows.Query("INSERT INTO files (id, body) VALUES (?, ?)", id, make([]byte, 256<<10))
-			return admin.ExecuteBatch(rows)
-		})
-		if err != nil {
-			return err
+			if err := admin.ExecuteBatch(rows); err != nil {
+				return err
+			}
 		}
 		return b.connect(keyspace, []opener{gocqlDefaults, gocqlTunedNoWait, apacheTunedNoWait, cqlguardOnFork, cqlguard}, func(clients []*client) error {
 			for _, w := range ways() {

@@ -26,7 +26,7 @@ type BatchEntry struct {
 	Stmt       string
 	Args       []any
 	Idempotent bool
-	binder     engine.Binder
+	binder     bindFunc
 }
 
 // NewBatch returns a batch without a session's defaults.
@@ -47,12 +47,20 @@ func (s *Session) NewBatch(typ BatchType) *Batch {
 
 // Query adds a statement.
 func (b *Batch) Query(stmt string, args ...any) {
-	b.Entries = append(b.Entries, BatchEntry{Stmt: stmt, Args: args})
+	b.add(BatchEntry{Stmt: stmt, Args: args})
 }
 
 // Bind adds a statement whose values come from bind once it is prepared.
 func (b *Batch) Bind(stmt string, bind func(q *QueryInfo) ([]any, error)) {
-	b.Entries = append(b.Entries, BatchEntry{Stmt: stmt, binder: binderOf(bind)})
+	b.add(BatchEntry{Stmt: stmt, binder: bind})
+}
+
+// add grows a middling batch in few steps, since those it outgrows are much of its garbage.
+func (b *Batch) add(entry BatchEntry) {
+	if n := len(b.Entries); n == cap(b.Entries) && n >= 8 && n < 64 {
+		b.Entries = slices.Grow(b.Entries, 3*n)
+	}
+	b.Entries = append(b.Entries, entry)
 }
 
 // Size returns the number of entries.
@@ -61,7 +69,7 @@ func (b *Batch) Size() int { return len(b.Entries) }
 // WithContext returns a copy of the batch whose waits all end with ctx.
 func (b *Batch) WithContext(ctx context.Context) *Batch {
 	bounded := *b
-	bounded.options.Context = ctx
+	bounded.options.Context, bounded.Entries = ctx, slices.Clip(b.Entries)
 	return &bounded
 }
 
@@ -135,7 +143,7 @@ func (b *Batch) partition() (engine.Partition, error) { return b.locate(b.append
 func (b *Batch) appendStatements(statements []engine.Statement) []engine.Statement {
 	statements = slices.Grow(statements, len(b.Entries))
 	for _, entry := range b.Entries {
-		statements = append(statements, engine.Statement{Text: entry.Stmt, Values: entry.Args, Binder: entry.binder, Idempotent: entry.Idempotent})
+		statements = append(statements, engine.Statement{Text: entry.Stmt, Values: entry.Args, Binder: binderOf(entry.binder), Idempotent: entry.Idempotent})
 	}
 	return statements
 }

@@ -71,7 +71,6 @@ type codec struct {
 }
 
 func (c *codec) Encode(room *[]byte, marker int, value any) (encoded dml.Value, err error) {
-	defer engine.Recover(&err)
 	if pair, ok := value.(*change); ok {
 		value = pair.value
 	}
@@ -80,6 +79,11 @@ func (c *codec) Encode(room *[]byte, marker int, value any) (encoded dml.Value, 
 		encoded.Bytes, *room = slices.Clip(grown[len(*room):]), grown
 		return encoded, nil
 	}
+	return marshal(info, value)
+}
+
+func marshal(info TypeInfo, value any) (encoded dml.Value, err error) {
+	defer engine.Recover(&err)
 	if value == any(UnsetValue) {
 		return dml.Value{Unset: true}, nil
 	}

@@ -43,6 +43,9 @@ type part struct {
 	*dml.Statement
 	verdicts []verdict // what the text and schema alone decide
 	cells    []cell
+	// harmlessRow is a size of all values together up to which only a null can
+	// break a rule about a write's data. It is -1 if there is none.
+	harmlessRow int
 	// deletes and conditionals are set where the statement counts towards that rate.
 	deletes, conditionals *rate
 	view                  func() guard.Statement
@@ -126,6 +129,7 @@ func (p *Plan) newPart(s *Settings, statement *dml.Statement) part {
 			c.overwrite = overwriteCause(&pt, c)
 		}
 	}
+	pt.harmlessRow = harmlessRow(&pt)
 	if weigh.DeletesPartition(statement) {
 		pt.deletes = rateOf(rule.MassDelete, table)
 	}
@@ -133,6 +137,18 @@ func (p *Plan) newPart(s *Settings, statement *dml.Statement) part {
 		pt.conditionals = rateOf(rule.ConditionalRate, table)
 	}
 	return pt
+}
+
+func harmlessRow(p *part) int {
+	isMarker := func(o *dml.Operand) bool { return o.Term != nil && o.Term.Kind == cql.Marker }
+	if p.Schema == nil ||
+		slices.ContainsFunc(p.cells, func(c cell) bool { return !isMarker(&c.operand) || c.overwrite != nil || c.subscript.Term != nil }) ||
+		slices.ContainsFunc(slices.Concat(p.Partition, p.Clustering), func(r dml.Restriction) bool {
+			return r.List || len(r.Choices) != 1 || !isMarker(&r.Choices[0])
+		}) {
+		return -1
+	}
+	return int(min(int64(p.limits.harmless), p.limits.of(rule.KeySize).fire, p.limits.of(rule.RowSize).fire))
 }
 
 func cellsOf(s *dml.Statement) []cell {

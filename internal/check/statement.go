@@ -63,7 +63,7 @@ func (r *run) part(p *part, request *Request, inBatch bool) {
 		r.read(p, request)
 	case p.JSONValue != nil:
 		r.document(p, request)
-	case p.Kind.IsDML():
+	case p.Kind.IsDML() && !smallAndWhole(request.Values, p.harmlessRow):
 		r.write(p, p.Statement, p.cells, request)
 	}
 	for i := range p.verdicts {
@@ -81,6 +81,16 @@ func (r *run) part(p *part, request *Request, inBatch bool) {
 	for i := range r.custom {
 		r.customRule(&r.custom[i], p, request, inBatch)
 	}
+}
+
+// smallAndWhole reports whether values hold no null, and no more than limit bytes.
+func smallAndWhole(values dml.Values, limit int) bool {
+	for i := range values {
+		if limit -= len(values[i].Bytes); values[i].Null() {
+			return false
+		}
+	}
+	return limit >= 0
 }
 
 func (r *run) conditional(p *part) {

@@ -1,6 +1,7 @@
 package weigh
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/maphash"
 
@@ -102,14 +103,17 @@ type Partitions struct {
 	first  uint64
 	any    bool
 	others map[uint64]struct{}
+
+	last       *dml.Statement
+	lastValues dml.Values
 }
 
 // Add counts the partitions that one execution of s writes.
 func (p *Partitions) Add(s *dml.Statement, values dml.Values) {
-	s = Expand(s, values)
-	if s.Partition == nil {
+	if s = Expand(s, values); s.Partition == nil || s == p.last && sameKeys(s.Partition, values, p.lastValues) {
 		return
 	}
+	p.last, p.lastValues = s, values
 	scope := [2]string{s.Keyspace}
 	if p.ByTable {
 		scope[1] = s.Table.Name
@@ -126,6 +130,20 @@ func (p *Partitions) Add(s *dml.Statement, values dml.Values) {
 			p.others[k.hash] = struct{}{}
 		}
 	}
+}
+
+// sameKeys reports whether two executions are certain to name the same keys.
+func sameKeys(restrictions []dml.Restriction, a, b dml.Values) bool {
+	for i := range restrictions {
+		for j := range restrictions[i].Choices {
+			choice := &restrictions[i].Choices[j]
+			x, certain := choice.Value(a)
+			if y, also := choice.Value(b); !certain || !also || !bytes.Equal(x.Bytes, y.Bytes) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // Count returns the number of distinct partitions so far.
