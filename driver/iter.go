@@ -116,7 +116,11 @@ func (iter *Iter) scanRow(dest []any, from Scanner) (err error) {
 
 func (iter *Iter) decode(dest []any, from Scanner) error {
 	// Handing the driver dest itself would cost the caller an allocation for each row.
-	if iter.dest = append(iter.dest[:0], dest...); from != nil {
+	iter.dest = slices.Grow(iter.dest[:0], len(dest))[:len(dest)]
+	for i := range dest {
+		iter.dest[i] = direct(dest[i])
+	}
+	if from != nil {
 		return from.Scan(iter.dest...)
 	}
 	if !iter.page.Scan(iter.dest...) {
