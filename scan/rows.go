@@ -72,7 +72,7 @@ func (q *query) yieldRows(ctx context.Context, yield func(*Row, error) bool) err
 	}
 	offers, left := make(chan offer), make(chan struct{})
 	ctx, cancel := context.WithCancelCause(ctx)
-	var scanErr error
+	scanErr := ranges.ErrGoexit
 	go func() {
 		defer close(offers)
 		defer recoverInto(&scanErr)

@@ -162,6 +162,17 @@ func TestRateAndProgress(t *testing.T) {
 	}
 }
 
+func TestRowsFailsIfProgressEndsItsGoroutine(t *testing.T) {
+	config := scan.Config{RowsPerSecond: 1000, Interval: time.Millisecond, Progress: func(scan.Progress) { runtime.Goexit() }}
+	var last error
+	for _, err := range scan.Rows(t.Context(), newYCQL(t, 600).connect(t), "items", config) {
+		last = err
+	}
+	if last == nil || !strings.Contains(last.Error(), "ended its goroutine") {
+		t.Errorf("the scan ended with %v", last)
+	}
+}
+
 func TestEstimate(t *testing.T) {
 	y := newYCQL(t, 10_000)
 	session := y.connect(t)

@@ -99,7 +99,8 @@ func (r *Run[P]) Snapshot() (left []Part, rows int64) {
 	return left, rows
 }
 
-var errWorkerExited = errors.New("cqlguard: a callback ended its goroutine")
+// ErrGoexit is the result of a scan whose callback called runtime.Goexit, as t.Fatal does.
+var ErrGoexit = errors.New("cqlguard: a callback ended its goroutine")
 
 // Do reads every part, once, and returns when all workers have stopped. Its
 // error is ctx's, Handle's or an [*Error].
@@ -113,7 +114,7 @@ func (r *Run[P]) Do(parent context.Context) error {
 	var workers errgroup.Group
 	for range r.job.Workers {
 		workers.Go(func() error {
-			err := errWorkerExited
+			err := ErrGoexit
 			defer func() {
 				if err != nil {
 					stop(err)
