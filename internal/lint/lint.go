@@ -81,16 +81,7 @@ type Report struct {
 // Scripts checks scripts in order, each statement against the schema as it
 // stands there. A table that is only defined later is taken in its final form.
 func (l *Linter) Scripts(scripts []*Script) Report {
-	final, complete := ddl.New(l.Tables...), l.Live
-	for _, script := range scripts {
-		for s := range script.statements(l.Keyspace) {
-			if s.err == nil {
-				final.Apply(s.parsed, s.keyspace)
-			} else if errors.Is(s.err, cql.ErrNotAnalysed) {
-				complete = false // it may create a table
-			}
-		}
-	}
+	final, complete := l.finalSchema(scripts)
 	var report Report
 	current, undefined := ddl.New(l.Tables...), map[string]bool{}
 	lookup := func(keyspace, table string) *schema.Table {
@@ -123,6 +114,26 @@ func (l *Linter) Scripts(scripts []*Script) Report {
 	}
 	report.Undefined = slices.Sorted(maps.Keys(undefined))
 	return report
+}
+
+// finalSchema also reports whether it is certain to have every table of the linter's keyspace.
+func (l *Linter) finalSchema(scripts []*Script) (final *ddl.Catalog, complete bool) {
+	final, complete = ddl.New(l.Tables...), l.Live
+	for _, script := range scripts {
+		complete = complete && !script.includes
+		for s := range script.statements(l.Keyspace) {
+			if s.err != nil {
+				complete = complete && !errors.Is(s.err, cql.ErrNotAnalysed)
+				continue
+			}
+			final.Apply(s.parsed, s.keyspace)
+			// A view that comes before its table is not recorded.
+			if d, name := s.parsed.Definition, s.parsed.Table; s.parsed.Kind == cql.Create && d != nil && d.Object == cql.ViewObject {
+				complete = complete && final.Lookup(cmp.Or(name.Keyspace, s.keyspace), d.Name.Name) != nil
+			}
+		}
+	}
+	return final, complete
 }
 
 func resolve(s statement, lookup func(keyspace, table string) *schema.Table) []*dml.Statement {

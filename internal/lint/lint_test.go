@@ -17,6 +17,11 @@ import (
 
 func run(t testing.TB, kind server.Kind, texts ...string) lint.Report {
 	t.Helper()
+	return runWith(t, lint.Linter{Server: kind}, texts...)
+}
+
+func runWith(t testing.TB, linter lint.Linter, texts ...string) lint.Report {
+	t.Helper()
 	g, err := check.Open(&guard.Policy{})
 	if err != nil {
 		t.Fatal(err)
@@ -30,7 +35,8 @@ func run(t testing.TB, kind server.Kind, texts ...string) lint.Report {
 		}
 		scripts = append(scripts, script)
 	}
-	return (&lint.Linter{Guard: g, Server: kind}).Scripts(scripts)
+	linter.Guard = g
+	return linter.Scripts(scripts)
 }
 
 func places(report lint.Report) string {
@@ -61,6 +67,17 @@ func TestTheSchemaFollowsTheScripts(t *testing.T) {
 		if got := places(run(t, server.Cassandra, c.scripts...)); got != c.want {
 			t.Errorf("%q: got %q, want %q", c.scripts, got, c.want)
 		}
+	}
+}
+
+func TestATableIsCalledMissingOnlyForCertain(t *testing.T) {
+	const (
+		table = "CREATE TABLE t (k int PRIMARY KEY);"
+		view  = "CREATE MATERIALIZED VIEW v AS SELECT k FROM t WHERE k IS NOT NULL PRIMARY KEY (k);"
+	)
+	for before, missing := range map[string]bool{"": true, table: true, table + view: false, view + table: false, "SOURCE 'schema.cql'\n": false} {
+		report := runWith(t, lint.Linter{Server: server.Cassandra, Keyspace: "shop", Live: true}, before, "SELECT k FROM v WHERE k = 1")
+		testkit.Equal(t, "refused after "+before, strings.Contains(places(report), lint.Refused), missing)
 	}
 }
 

@@ -18,7 +18,10 @@ import (
 const maxScript = 256 << 20
 
 // Script is the text of one file.
-type Script struct{ name, text string }
+type Script struct {
+	name, text string
+	includes   bool // it has cqlsh run another file
+}
 
 var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
@@ -33,13 +36,15 @@ func Read(name string, r io.Reader) (*Script, error) {
 	case slices.Contains(data, 0):
 		return nil, fmt.Errorf("%s: the file holds NUL bytes; save it as UTF-8", name)
 	}
-	return &Script{name, shellCommand.ReplaceAllString(newlines.Replace(string(data)), "")}, nil
+	text := newlines.Replace(string(data))
+	return &Script{name, shellCommand.ReplaceAllString(text, ""), sourceCommand.MatchString(text)}, nil
 }
 
 var (
 	// shellCommand matches the lines that cqlsh runs itself, which need no semicolon.
 	shellCommand = regexp.MustCompile(`(?im)^[ \t]*(?:(?:serial[ \t]+)?consistency[ \t]+(?:any|one|two|three|all|(?:local_|each_)?(?:quorum|serial|one))|` +
 		`(?:tracing|paging|expand|capture)[ \t]+(?:on|off|\d+)|(?:source|capture)[ \t]+'[^'\n]*')[ \t]*;?[ \t]*$`)
+	sourceCommand   = regexp.MustCompile(`(?i)\bsource\s+'`)
 	shellStatements = []string{"copy", "show", "consistency", "tracing", "paging", "expand", "source", "login", "exit", "quit"}
 
 	exemption = regexp.MustCompile(`(?im)^[ \t]*(?:--|//)[ \t]*cqlguard:exempt[ \t]+(.*)$`)
