@@ -95,7 +95,7 @@ const (
 	CounterTable Rule = "counter-table"
 	// DuplicateCluster fires on a second set of connections to a cluster that the process is already connected to.
 	DuplicateCluster Rule = "duplicate-cluster"
-	// SessionChurn fires on sessions that are opened and closed over and over.
+	// SessionChurn fires on more than 10 sessions to the same hosts, opened and closed within 10 s.
 	SessionChurn Rule = "session-churn"
 	// ConnectionsPerHost fires on many connections to each node.
 	// Default limit: 2.

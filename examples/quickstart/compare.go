@@ -94,6 +94,10 @@ func (d *demo) compare(admin *gocql.Session) error {
 		fmt.Fprintf(d.out, "%-52s %9.0f %9.0f %7.1fx\n", row.title, rates[0], rates[1], rates[1]/rates[0])
 	}
 
+	if len(d.hosts) == 1 {
+		fmt.Fprintln(d.out, "Routing gains nothing on one node. To see it, set CQLGUARD_HOSTS to a larger cluster.")
+	}
+
 	err = errors.Join(
 		guarded.SaveWishlist(3, []string{"tea"}), guarded.Reprice([]int{1, 2, 3}, 499), guarded.SavePhoto(1, make([]byte, 3<<20)),
 		d.showRewrite(admin), d.showTelemetryAndBreaker(),

@@ -39,7 +39,7 @@ func TestTheFixedShopHasNoFindings(t *testing.T) {
 	chunked := "CREATE TABLE photo_parts (product int, part int, bytes blob, PRIMARY KEY (product, part))"
 	d := &demo{ctx: t.Context(), hosts: testkit.Hosts(t), keyspace: testkit.Keyspace(t, 1, append(slices.Clone(guardedshop.Schema), chunked)...)}
 	cfg := d.guardedConfig()
-	cfg.Policy = guardtest.Policy(t, guard.SlowQuery, guard.SessionChurn) // those come of a busy machine, and of the other test
+	cfg.Policy = guardtest.Policy(t, guard.SlowQuery) // which comes of a busy machine
 	cfg.Policy.Tables = map[string]guard.Table{d.keyspace + ".wishlists": {Collections: guard.SingleWriter}}
 	s, err := guardedshop.Open(cfg)
 	if err != nil {

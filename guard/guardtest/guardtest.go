@@ -14,10 +14,11 @@ import (
 
 // Policy returns a default policy that fails t on any finding of the sessions
 // that use it, except those of the allowed rules. Requests still go ahead, and
-// nothing is logged. It suits parallel tests.
+// nothing is logged. It suits parallel tests, and so allows session-churn, which
+// counts the sessions of every test.
 func Policy(t testing.TB, allowed ...guard.Rule) *guard.Policy {
 	t.Helper()
-	return &guard.Policy{Logger: slog.New(slog.DiscardHandler), OnFinding: failOnFinding(t, allowed)}
+	return &guard.Policy{Logger: slog.New(slog.DiscardHandler), OnFinding: failOnFinding(t, append(slices.Clip(allowed), guard.SessionChurn))}
 }
 
 // Watch fails t on any finding in the process until t ends, except those of the

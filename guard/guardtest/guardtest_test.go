@@ -26,7 +26,7 @@ func TestAFindingFailsTheTestOnce(t *testing.T) {
 	for name, start := range map[string]func(testing.TB) *guard.Policy{
 		"Policy": func(t testing.TB) *guard.Policy { return guardtest.Policy(t, guard.Unrouted) },
 		"Watch": func(t testing.TB) *guard.Policy {
-			guardtest.Watch(t, guard.Unrouted)
+			guardtest.Watch(t, guard.Unrouted, guard.SessionChurn)
 			return &guard.Policy{Logger: slog.New(slog.DiscardHandler)}
 		},
 	} {
@@ -40,7 +40,7 @@ func TestAFindingFailsTheTestOnce(t *testing.T) {
 			if g, err = check.Open(start(&s)); err != nil {
 				t.Fatal(err)
 			}
-			for _, r := range []*rule.Rule{rule.Unrouted, rule.FullScan, rule.FullScan} {
+			for _, r := range []*rule.Rule{rule.Unrouted, rule.SessionChurn, rule.FullScan, rule.FullScan} {
 				_ = g.Report(t.Context(), r, "shop.users", 0, "detail")
 			}
 		})

@@ -182,7 +182,7 @@ var (
 	})
 	SessionChurn = define(Rule{
 		Name:    "session-churn",
-		FiresOn: "sessions that are opened and closed over and over",
+		FiresOn: "more than 10 sessions to the same hosts, opened and closed within 10 s",
 		Fix:     "create one session at start-up and share it; it is safe for concurrent use",
 	})
 	ConnectionsPerHost = define(Rule{
