@@ -47,20 +47,12 @@ func (s *Session) NewBatch(typ BatchType) *Batch {
 
 // Query adds a statement.
 func (b *Batch) Query(stmt string, args ...any) {
-	b.add(BatchEntry{Stmt: stmt, Args: args})
+	b.Entries = append(b.Entries, BatchEntry{Stmt: stmt, Args: args})
 }
 
 // Bind adds a statement whose values come from bind once it is prepared.
 func (b *Batch) Bind(stmt string, bind func(q *QueryInfo) ([]any, error)) {
-	b.add(BatchEntry{Stmt: stmt, binder: bind})
-}
-
-// add grows a middling batch in few steps, since those it outgrows are much of its garbage.
-func (b *Batch) add(entry BatchEntry) {
-	if n := len(b.Entries); n == cap(b.Entries) && n >= 8 && n < 64 {
-		b.Entries = slices.Grow(b.Entries, 3*n)
-	}
-	b.Entries = append(b.Entries, entry)
+	b.Entries = append(b.Entries, BatchEntry{Stmt: stmt, binder: bind})
 }
 
 // Size returns the number of entries.
@@ -69,7 +61,7 @@ func (b *Batch) Size() int { return len(b.Entries) }
 // WithContext returns a copy of the batch whose waits all end with ctx.
 func (b *Batch) WithContext(ctx context.Context) *Batch {
 	bounded := *b
-	bounded.options.Context, bounded.Entries = ctx, slices.Clip(b.Entries)
+	bounded.options.Context = ctx
 	return &bounded
 }
 
