@@ -18,8 +18,8 @@ import (
 	"github.com/cqlguard/cqlguard/batch"
 	"github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 // cassandra is a keyspace on the real server. Its tests use partitions of their own.

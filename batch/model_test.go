@@ -17,8 +17,8 @@ import (
 
 	"github.com/cqlguard/cqlguard/batch"
 	"github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/standin"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 // These stand in a value of each write that must not be replayed, and of each

@@ -17,8 +17,8 @@ import (
 	"github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/driver/yugabyte"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/standin"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 // The tests in this file run on the YCQL stand-in.

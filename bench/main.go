@@ -22,7 +22,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 )
 
 // workload is added to workloads by the file that holds it.

@@ -21,7 +21,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/internal/telemetry"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 )
 
 func init() {

@@ -21,7 +21,7 @@ import (
 	"github.com/cqlguard/cqlguard/batch"
 	"github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 	"github.com/cqlguard/cqlguard/pool"
 	"github.com/cqlguard/cqlguard/scan"
 )

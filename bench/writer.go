@@ -17,7 +17,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/batch"
 	"github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 )
 
 func init() {

@@ -15,7 +15,7 @@ import (
 	plain "github.com/gocql/gocql"
 
 	gocql "github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 // TestDropIn holds what real programs rely on. The cases share one keyspace, each with its own partitions.

@@ -14,7 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	gocql "github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/pool"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	gocql "github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 // replicasOf walks the ring from the server's own token. With one rack, both strategies place replicas so.

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	gocql "github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 // apart gives a session connections of its own, as another process would have, and no schema events.

@@ -16,8 +16,8 @@ import (
 
 	gocql "github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/standin"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/pool"
 )
 

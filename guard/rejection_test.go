@@ -9,7 +9,7 @@ import (
 
 	gocql "github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 // inflated is small in Go and large on the wire.

@@ -7,7 +7,7 @@ import (
 
 	gocql "github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 func TestACollectionThatGrewIsFoundOnReading(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	gocql "github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/pool"
 )
 

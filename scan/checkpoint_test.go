@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/cqlguard/cqlguard/internal/standin"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
 	"github.com/cqlguard/cqlguard/scan"
 )
 

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/scan"
 )
 

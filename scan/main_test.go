@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/standin"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/pool"
 	"github.com/cqlguard/cqlguard/scan"
 )

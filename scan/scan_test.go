@@ -13,8 +13,8 @@ import (
 
 	"github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/driver/yugabyte"
-	"github.com/cqlguard/cqlguard/internal/standin"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/scan"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cqlguard/cqlguard/internal/standin"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
 	"github.com/cqlguard/cqlguard/scan"
 )
 

@@ -14,7 +14,7 @@ import (
 	plain "github.com/yugabyte/gocql"
 
 	gocql "github.com/cqlguard/cqlguard/driver/yugabyte"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 var (

@@ -17,7 +17,7 @@ import (
 	plain "github.com/yugabyte/gocql"
 
 	gocql "github.com/cqlguard/cqlguard/driver/yugabyte"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 // TestDropIn holds what real programs rely on. The cases share one keyspace, each with its own partitions.

@@ -4,8 +4,8 @@ import (
 	"testing"
 
 	gocql "github.com/cqlguard/cqlguard/driver/yugabyte"
-	"github.com/cqlguard/cqlguard/internal/standin"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 func TestYCQLPartitionAwarePolicyIsOurs(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	gocql "github.com/cqlguard/cqlguard/driver/yugabyte"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/pool"
 )
 

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	gocql "github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/standin"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 func TestExportResumes(t *testing.T) {

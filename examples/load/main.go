@@ -24,7 +24,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/batch"
 	gocql "github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 )
 
 func main() {

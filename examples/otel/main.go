@@ -24,7 +24,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	gocql "github.com/cqlguard/cqlguard/driver"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 )
 
 // email is in every request below, and in nothing that is exported.

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 )
 
 func check(t *testing.T, output string, wanted ...string) {

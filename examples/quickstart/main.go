@@ -29,7 +29,7 @@ import (
 	"github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/examples/quickstart/shop"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 	"github.com/cqlguard/cqlguard/pool"
 )
 

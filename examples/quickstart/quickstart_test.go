@@ -11,7 +11,7 @@ import (
 	guardedshop "github.com/cqlguard/cqlguard/examples/quickstart/guardedshop"
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/guard/guardtest"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/scan"
 )
 

@@ -38,7 +38,7 @@ func main() {
 	flag.Parse()
 	hosts := os.Getenv("CQLGUARD_HOSTS")
 	if hosts == "" {
-		log.Fatal("set CQLGUARD_HOSTS to a cluster; `go run ./internal/testcluster/cmd/cassandra` starts one and prints the line")
+		log.Fatal("set CQLGUARD_HOSTS to a cluster; `go run ./internal/test/testcluster/cmd/cassandra` starts one and prints the line")
 	}
 	if err := run(*listen, gocql.NewCluster(strings.Split(hosts, ",")...)); err != nil {
 		log.Fatal(err)

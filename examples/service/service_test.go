@@ -11,7 +11,7 @@ import (
 	gocql "github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/guard/guardtest"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 func TestServiceWorksWithNoFindings(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"os"
 
 	gocql "github.com/cqlguard/cqlguard/driver/yugabyte"
-	"github.com/cqlguard/cqlguard/internal/standin"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
 )
 
 func main() {

@@ -14,7 +14,7 @@ import (
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/rule"
 	"github.com/cqlguard/cqlguard/internal/server"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 const (

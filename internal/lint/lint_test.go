@@ -12,7 +12,7 @@ import (
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/lint"
 	"github.com/cqlguard/cqlguard/internal/server"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 func run(t testing.TB, kind server.Kind, texts ...string) lint.Report {

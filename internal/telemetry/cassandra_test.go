@@ -9,7 +9,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
 func TestSpansOnCassandra(t *testing.T) {

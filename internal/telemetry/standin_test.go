@@ -13,9 +13,9 @@ import (
 	"github.com/cqlguard/cqlguard/batch"
 	"github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
-	"github.com/cqlguard/cqlguard/internal/standin"
 	"github.com/cqlguard/cqlguard/internal/telemetry"
-	"github.com/cqlguard/cqlguard/internal/testkit"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
+	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/pool"
 	"github.com/cqlguard/cqlguard/scan"
 )

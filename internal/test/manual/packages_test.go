@@ -9,7 +9,7 @@ import (
 )
 
 func TestEveryPackageHasADocComment(t *testing.T) {
-	t.Chdir("../..")
+	t.Chdir("../../..")
 	documented := map[string]bool{}
 	for _, path := range goFiles(t) {
 		if strings.HasSuffix(path, "_test.go") {

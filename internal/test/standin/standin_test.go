@@ -15,7 +15,7 @@ import (
 	fork "github.com/yugabyte/gocql"
 	"go.uber.org/goleak"
 
-	"github.com/cqlguard/cqlguard/internal/standin"
+	"github.com/cqlguard/cqlguard/internal/test/standin"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -25,7 +25,7 @@ type page struct {
 
 // enterManual moves to the repository's root, where the pages' commands are meant to run.
 func enterManual(t *testing.T) (pages []page) {
-	t.Chdir("../..")
+	t.Chdir("../../..")
 	topics, _ := filepath.Glob("docs/*.md")
 	for _, path := range append(topics, "README.md", "CONTRIBUTING.md", "CHANGELOG.md") {
 		pages = append(pages, readPage(t, path))

@@ -20,7 +20,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 )
 
 func main() {

@@ -20,7 +20,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/cql"
-	"github.com/cqlguard/cqlguard/internal/testcluster"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 )
 
 // Timeout is generous, since tests share two cores with three servers.

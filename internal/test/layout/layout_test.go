@@ -24,7 +24,7 @@ var layers = []string{
 }
 
 // outside are programs and test support, which may import anything and which the library never imports.
-var outside = []string{"cmd/", "examples/", "internal/facadegen", "internal/faulttest", "internal/manual", "internal/rule/gen", "internal/standin", "internal/test"}
+var outside = []string{"cmd/", "examples/", "internal/facadegen", "internal/rule/gen", "internal/test/"}
 
 func TestImportsPointOneWay(t *testing.T) {
 	listing, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, module+"...").Output()
