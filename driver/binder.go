@@ -5,6 +5,7 @@ import (
 
 	"github.com/gocql/gocql"
 
+	"github.com/cqlguard/cqlguard/driver/internal/codec"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/engine"
 )
@@ -52,12 +53,12 @@ func (b *binder) bind(info *QueryInfo) ([]any, error) {
 }
 
 func stillDescribes(d *engine.Description, info *QueryInfo) bool {
-	known, _ := d.Codec.(*codec)
+	known, _ := d.Codec.(*encoder)
 	if known == nil {
 		return len(info.Args) == 0
 	}
 	return slices.Equal(known.info.PKeyColumns, info.PKeyColumns) &&
-		slices.EqualFunc(known.info.Args, info.Args, func(a, b ColumnInfo) bool { return sameType(a.TypeInfo, b.TypeInfo) })
+		slices.EqualFunc(known.info.Args, info.Args, func(a, b ColumnInfo) bool { return codec.SameType(a.TypeInfo, b.TypeInfo) })
 }
 
 type encodedValue dml.Value

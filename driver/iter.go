@@ -118,7 +118,7 @@ func (iter *Iter) decode(dest []any, from Scanner) error {
 	// Handing the driver dest itself would cost the caller an allocation for each row.
 	iter.dest = slices.Grow(iter.dest[:0], len(dest))[:len(dest)]
 	for i := range dest {
-		iter.dest[i] = direct(dest[i])
+		iter.dest[i] = wrapDest(dest[i])
 	}
 	if from != nil {
 		return from.Scan(iter.dest...)

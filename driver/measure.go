@@ -8,6 +8,7 @@ import (
 
 	"github.com/gocql/gocql"
 
+	"github.com/cqlguard/cqlguard/driver/internal/codec"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/engine"
 )
@@ -59,9 +60,9 @@ type probe struct {
 
 func (p *probe) UnmarshalCQL(info TypeInfo, data []byte) error {
 	if p.gauge.size += len(data); p.gauge.rows.Wants(len(data)) {
-		p.gauge.rows.Cell(p.column.Name, cqlType(info), data)
+		p.gauge.rows.Cell(p.column.Name, codec.Type(info), data)
 	}
-	return gocql.Unmarshal(info, data, p.dest)
+	return codec.Unmarshal(info, data, p.dest)
 }
 
 var gauges = sync.Pool{New: func() any { return new(gauge) }}

@@ -37,7 +37,7 @@ var spareParcels sync.Pool
 func (l *link) takeParcel(m *engine.Message) *parcel {
 	pool := &spareParcels
 	if !m.Batch && m.Statements[0].Description != nil {
-		if c, ok := m.Statements[0].Description.Codec.(*codec); ok {
+		if c, ok := m.Statements[0].Description.Codec.(*encoder); ok {
 			pool = &c.parcels
 		}
 	}

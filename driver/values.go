@@ -8,6 +8,7 @@ import (
 
 	"github.com/gocql/gocql"
 
+	"github.com/cqlguard/cqlguard/driver/internal/codec"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/engine"
 	"github.com/cqlguard/cqlguard/internal/topology"
@@ -55,46 +56,32 @@ func (l *link) describe(ctx context.Context, node *topology.Node, m engine.Messa
 }
 
 func describe(info *QueryInfo) *engine.Description {
-	d := &engine.Description{Codec: &codec{info: *info}, KeyMarkers: info.PKeyColumns}
+	d := &engine.Description{Codec: &encoder{info: *info}, KeyMarkers: info.PKeyColumns}
 	for _, arg := range info.Args {
-		d.Markers = append(d.Markers, engine.Marker{Name: arg.Name, Type: cqlType(arg.TypeInfo)})
+		d.Markers = append(d.Markers, engine.Marker{Name: arg.Name, Type: codec.Type(arg.TypeInfo)})
 		d.Keyspace, d.Table = arg.Keyspace, arg.Table
 	}
 	return d
 }
 
-// codec encodes values for the markers of one prepared statement.
-type codec struct {
+// encoder encodes values for the markers of one prepared statement.
+type encoder struct {
 	info QueryInfo
 	// parcels keep their driver queries, as making one is a fifth of a request's garbage.
 	parcels sync.Pool
 }
 
-func (c *codec) Encode(room *[]byte, marker int, value any) (encoded dml.Value, err error) {
+func (c *encoder) Encode(room *[]byte, marker int, value any) (dml.Value, error) {
 	if pair, ok := value.(*change); ok {
 		value = pair.value
 	}
-	info := c.info.Args[marker].TypeInfo
-	if grown := appendCommon(*room, info, value); grown != nil {
-		encoded.Bytes, *room = slices.Clip(grown[len(*room):]), grown
-		return encoded, nil
-	}
-	return marshal(info, value)
-}
-
-func marshal(info TypeInfo, value any) (encoded dml.Value, err error) {
-	defer engine.Recover(&err)
-	if value == any(UnsetValue) {
-		return dml.Value{Unset: true}, nil
-	}
-	encoded.Bytes, err = Marshal(jsonbAsText[Marshaler](info, value), value)
-	return encoded, err
+	return codec.Append(room, c.info.Args[marker].TypeInfo, value)
 }
 
 // bindFunc is a caller's callback from Session.Bind or Batch.Bind.
 type bindFunc func(*QueryInfo) ([]any, error)
 
 func (f bindFunc) Values(d *engine.Description) ([]any, error) {
-	info := d.Codec.(*codec).info
+	info := d.Codec.(*encoder).info
 	return f(&info)
 }

@@ -3,46 +3,25 @@
 package yugabyte
 
 import (
-	"reflect"
 	"slices"
 
+	"github.com/cqlguard/cqlguard/driver/yugabyte/internal/codec"
+	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/engine"
 )
 
-// YCQL sends jsonb as JSON text under a type id that gocql does not know, and
-// that the fork knows only in part. Both are told that it is a varchar.
+func isJSONB(column ColumnInfo) bool { return codec.Type(column.TypeInfo).Kind == cql.JSONB }
 
-// typeJSONB is YCQL's; only the fork names it.
-const typeJSONB Type = 0x0080
-
-func isJSONB(column ColumnInfo) bool { return column.TypeInfo.Type() == typeJSONB }
-
-// jsonbAsText returns the type by which to convert a value. A value that
-// converts itself, by implementing Codec, is shown the real one.
-func jsonbAsText[Codec any](info TypeInfo, value any) TypeInfo {
-	if info.Type() != typeJSONB {
-		return info
-	}
-	for t := reflect.TypeOf(value); t != nil; t = t.Elem() {
-		if t.Implements(reflect.TypeFor[Codec]()) {
-			return info
-		}
-		if t.Kind() != reflect.Pointer {
-			break
-		}
-	}
-	return NewNativeType(info.Version(), TypeVarchar, "")
-}
-
-// mayBeJSONB wraps a value or a destination.
+// mayBeJSONB has the driver hand a value or a destination to package codec.
 type mayBeJSONB struct{ value any }
 
 func (v mayBeJSONB) MarshalCQL(info TypeInfo) ([]byte, error) {
-	return Marshal(jsonbAsText[Marshaler](info, v.value), v.value)
+	encoded, err := codec.Marshal(info, v.value)
+	return encoded.Bytes, err
 }
 
 func (v mayBeJSONB) UnmarshalCQL(info TypeInfo, data []byte) error {
-	return Unmarshal(jsonbAsText[Unmarshaler](info, v.value), data, v.value)
+	return codec.Unmarshal(info, data, v.value)
 }
 
 // wrapJSONB wraps the values or destinations of jsonb columns.
@@ -88,7 +67,7 @@ func wrapAnyJSONB(dest []any) []any {
 // jsonbRowData is RowData with a string for each jsonb column. YCQL has no tuples to expand.
 func jsonbRowData(columns []ColumnInfo) (row RowData, err error) {
 	for _, column := range columns {
-		value, err := jsonbAsText[Unmarshaler](column.TypeInfo, nil).NewWithError()
+		value, err := codec.NewValue(column.TypeInfo)
 		if err != nil {
 			return RowData{}, err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/yugabyte/gocql"
 
+	"github.com/cqlguard/cqlguard/driver/yugabyte/internal/codec"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/engine"
 )
@@ -61,9 +62,9 @@ type probe struct {
 
 func (p *probe) UnmarshalCQL(info TypeInfo, data []byte) error {
 	if p.gauge.size += len(data); p.gauge.rows.Wants(len(data)) {
-		p.gauge.rows.Cell(p.column.Name, cqlType(info), data)
+		p.gauge.rows.Cell(p.column.Name, codec.Type(info), data)
 	}
-	return gocql.Unmarshal(info, data, p.dest)
+	return codec.Unmarshal(info, data, p.dest)
 }
 
 var gauges = sync.Pool{New: func() any { return new(gauge) }}

@@ -10,7 +10,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
@@ -161,15 +160,7 @@ var (
 )
 
 // PanicError is a panic in the driver, or in a Marshaler or Unmarshaler that it called.
-type PanicError struct{ Value any }
+type PanicError = fault.PanicError
 
-func (e *PanicError) Error() string {
-	return fmt.Sprintf("cqlguard: the driver panicked, most likely on a value that does not fit its column: %v", e.Value)
-}
-
-// Recover, when deferred, turns a panic into an error.
-func Recover(err *error) {
-	if value := recover(); value != nil {
-		*err = &PanicError{value}
-	}
-}
+// Recover is [fault.Recover].
+var Recover = fault.Recover

@@ -1,12 +1,14 @@
 // Command facadegen writes the generated parts of the two driver packages. Run
-// in driver, it copies that package's files into driver/yugabyte, and gives each
-// package an alias for every name of its driver that it does not declare itself.
+// in driver, it copies that package and those under driver/internal into
+// driver/yugabyte, and gives each facade an alias for every name of its driver
+// that it does not declare itself.
 package main
 
 import (
 	"bytes"
 	"fmt"
 	"go/format"
+	"io/fs"
 	"log"
 	"os"
 	"path/filepath"
@@ -28,18 +30,35 @@ func main() {
 }
 
 func generate() error {
-	for _, dir := range []string{".", forkDir} {
-		if err := removeGenerated(dir); err != nil {
+	for _, root := range []string{".", forkDir} {
+		if err := eachPackage(root, removeGenerated); err != nil {
 			return err
 		}
 	}
-	if err := copyToFork(); err != nil {
+	if err := eachPackage(".", copyToFork); err != nil {
 		return err
 	}
 	if err := writeAliases(".", "driver", upstream); err != nil {
 		return err
 	}
 	return writeAliases(forkDir, forkDir, fork)
+}
+
+// eachPackage visits a facade's folder and every folder under its internal one.
+func eachPackage(root string, visit func(dir string) error) error {
+	if err := visit(root); err != nil {
+		return err
+	}
+	internal := filepath.Join(root, "internal")
+	if err := os.MkdirAll(internal, 0o755); err != nil {
+		return err
+	}
+	return filepath.WalkDir(internal, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		return visit(path)
+	})
 }
 
 func eachGoFile(dir string, visit func(path string, source []byte) error) error {
@@ -70,13 +89,14 @@ func removeGenerated(dir string) error {
 
 // copyToFork copies tests too, so that both facades pass the same ones. A file
 // that the fork's folder has of its own is left alone.
-func copyToFork() error {
+func copyToFork(dir string) error {
 	retarget := strings.NewReplacer(
 		`"`+upstream+`"`, `"`+fork+`"`,
 		`"github.com/cqlguard/cqlguard/driver"`, `"github.com/cqlguard/cqlguard/driver/yugabyte"`,
+		`"github.com/cqlguard/cqlguard/driver/internal/`, `"github.com/cqlguard/cqlguard/driver/yugabyte/internal/`,
 		"package driver", "package "+forkDir,
 	)
-	return eachGoFile(".", func(path string, source []byte) error {
+	return eachGoFile(dir, func(path string, source []byte) error {
 		target := filepath.Join(forkDir, path)
 		if _, err := os.Stat(target); err == nil {
 			return nil
@@ -89,6 +109,9 @@ func write(path, source string) error {
 	formatted, err := format.Source([]byte(header + source))
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
 	}
 	return os.WriteFile(path, formatted, 0o644)
 }

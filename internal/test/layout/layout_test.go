@@ -16,7 +16,7 @@ var layers = []string{
 	"internal/rule internal/schema internal/fault",
 	"guard internal/dml internal/ddl",
 	"internal/route internal/weigh internal/rewrite internal/telemetry internal/breaker",
-	"internal/topology internal/check",
+	"internal/topology internal/check driver/internal/codec driver/yugabyte/internal/codec",
 	"internal/ranges",
 	"internal/engine internal/lint guard/guardtest",
 	"internal/registry batch scan",

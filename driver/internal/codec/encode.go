@@ -1,16 +1,18 @@
-package driver
+package codec
 
 import (
 	"encoding/binary"
 	"math"
 	"time"
+
+	"github.com/gocql/gocql"
 )
 
 // appendCommon appends the driver's bytes for the commonest values, or returns
 // nil for any other. The driver allocates for each value and twice for each
 // element, which would be most of the cost of a batch or of a collection's change.
-func appendCommon(data []byte, info TypeInfo, value any) []byte {
-	if collection, ok := info.(CollectionType); ok {
+func appendCommon(data []byte, info gocql.TypeInfo, value any) []byte {
+	if collection, ok := info.(gocql.CollectionType); ok {
 		return appendCollection(data, collection, value)
 	}
 	switch v := value.(type) {
@@ -20,25 +22,25 @@ func appendCommon(data []byte, info TypeInfo, value any) []byte {
 		return appendInteger(data, v, info.Type())
 	case int64:
 		return appendInteger(data, v, info.Type())
-	case UUID:
+	case gocql.UUID:
 		return appendUUID(data, v, info.Type())
 	case time.Time:
-		if info.Type() == TypeTimestamp && !v.IsZero() {
+		if info.Type() == gocql.TypeTimestamp && !v.IsZero() {
 			return binary.BigEndian.AppendUint64(data, uint64(v.UnixMilli()))
 		}
 	case float64:
-		if info.Type() == TypeDouble {
+		if info.Type() == gocql.TypeDouble {
 			return binary.BigEndian.AppendUint64(data, math.Float64bits(v))
 		}
 	}
 	return nil
 }
 
-func appendCollection(data []byte, as CollectionType, value any) []byte {
+func appendCollection(data []byte, as gocql.CollectionType, value any) []byte {
 	if as.Version() < 3 { // lengths were shorter before
 		return nil
 	}
-	if as.Type() != TypeMap {
+	if as.Type() != gocql.TypeMap {
 		switch v := value.(type) {
 		case []string:
 			return appendSlice(data, v, as.Elem.Type(), appendString)
@@ -46,7 +48,7 @@ func appendCollection(data []byte, as CollectionType, value any) []byte {
 			return appendSlice(data, v, as.Elem.Type(), appendInteger)
 		case []int64:
 			return appendSlice(data, v, as.Elem.Type(), appendInteger)
-		case []UUID:
+		case []gocql.UUID:
 			return appendSlice(data, v, as.Elem.Type(), appendUUID)
 		}
 		return nil
@@ -63,9 +65,9 @@ func appendCollection(data []byte, as CollectionType, value any) []byte {
 }
 
 // appender appends a value, or returns nil to leave it to the driver.
-type appender[T any] func(data []byte, value T, as Type) []byte
+type appender[T any] func(data []byte, value T, as gocql.Type) []byte
 
-func (add appender[T]) withLength(data []byte, value T, as Type) []byte {
+func (add appender[T]) withLength(data []byte, value T, as gocql.Type) []byte {
 	at := len(data)
 	if data = add(append(data, 0, 0, 0, 0), value, as); data != nil {
 		binary.BigEndian.PutUint32(data[at:], uint32(len(data)-at-4))
@@ -73,7 +75,7 @@ func (add appender[T]) withLength(data []byte, value T, as Type) []byte {
 	return data
 }
 
-func appendSlice[T any](data []byte, elements []T, as Type, add appender[T]) []byte {
+func appendSlice[T any](data []byte, elements []T, as gocql.Type, add appender[T]) []byte {
 	if elements == nil {
 		return nil
 	}
@@ -86,7 +88,7 @@ func appendSlice[T any](data []byte, elements []T, as Type, add appender[T]) []b
 	return data
 }
 
-func appendMap[T any](data []byte, entries map[string]T, as CollectionType, add appender[T]) []byte {
+func appendMap[T any](data []byte, entries map[string]T, as gocql.CollectionType, add appender[T]) []byte {
 	keyType, valueType := as.Key.Type(), as.Elem.Type()
 	if entries == nil || !isText(keyType) {
 		return nil
@@ -101,27 +103,29 @@ func appendMap[T any](data []byte, entries map[string]T, as CollectionType, add 
 	return data
 }
 
-func isText(t Type) bool { return t == TypeVarchar || t == TypeText || t == TypeAscii }
+func isText(t gocql.Type) bool {
+	return t == gocql.TypeVarchar || t == gocql.TypeText || t == gocql.TypeAscii
+}
 
-func appendString(data []byte, s string, as Type) []byte {
+func appendString(data []byte, s string, as gocql.Type) []byte {
 	if !isText(as) {
 		return nil
 	}
 	return append(data, s...)
 }
 
-func appendInteger[T int | int64](data []byte, n T, as Type) []byte {
+func appendInteger[T int | int64](data []byte, n T, as gocql.Type) []byte {
 	switch {
-	case as == TypeBigInt:
+	case as == gocql.TypeBigInt:
 		return binary.BigEndian.AppendUint64(data, uint64(n))
-	case as == TypeInt && n >= math.MinInt32 && n <= math.MaxInt32:
+	case as == gocql.TypeInt && n >= math.MinInt32 && n <= math.MaxInt32:
 		return binary.BigEndian.AppendUint32(data, uint32(n))
 	}
 	return nil
 }
 
-func appendUUID(data []byte, id UUID, as Type) []byte {
-	if as != TypeUUID && as != TypeTimeUUID {
+func appendUUID(data []byte, id gocql.UUID, as gocql.Type) []byte {
+	if as != gocql.TypeUUID && as != gocql.TypeTimeUUID {
 		return nil
 	}
 	return append(data, id[:]...)

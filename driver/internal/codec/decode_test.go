@@ -1,4 +1,4 @@
-package driver
+package codec
 
 import (
 	"bytes"
@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"testing"
 	"time"
+
+	"github.com/gocql/gocql"
 )
 
 func TestCommonDestinationsAreFilledAsTheDriverWould(t *testing.T) {
@@ -20,12 +22,12 @@ func TestCommonDestinationsAreFilledAsTheDriverWould(t *testing.T) {
 			cells = append(cells, cell)
 		}
 	}
-	types := []Type{
-		TypeVarchar, TypeText, TypeAscii, TypeBlob, TypeBoolean, TypeSmallInt, TypeInt, TypeBigInt, TypeCounter, TypeVarint,
-		TypeTimestamp, TypeDate, TypeTime, TypeFloat, TypeDouble, TypeUUID, TypeTimeUUID, TypeInet, TypeCustom,
+	types := []gocql.Type{
+		gocql.TypeVarchar, gocql.TypeText, gocql.TypeAscii, gocql.TypeBlob, gocql.TypeBoolean, gocql.TypeSmallInt, gocql.TypeInt, gocql.TypeBigInt, gocql.TypeCounter, gocql.TypeVarint,
+		gocql.TypeTimestamp, gocql.TypeDate, gocql.TypeTime, gocql.TypeFloat, gocql.TypeDouble, gocql.TypeUUID, gocql.TypeTimeUUID, gocql.TypeInet, gocql.TypeCustom,
 	}
-	for _, old := range []any{"old", 7, int64(7), 7.5, time.Unix(7, 0), UUID{7}} {
-		fill := func(info TypeInfo, cell []byte, wrap func(any) any) (_ any, failure string) {
+	for _, old := range []any{"old", 7, int64(7), 7.5, time.Unix(7, 0), gocql.UUID{7}} {
+		fill := func(info gocql.TypeInfo, cell []byte, unmarshal func(gocql.TypeInfo, []byte, any) error) (_ any, failure string) {
 			defer func() {
 				if recover() != nil { // as on a short date
 					failure = "panic"
@@ -33,17 +35,14 @@ func TestCommonDestinationsAreFilledAsTheDriverWould(t *testing.T) {
 			}()
 			dest := reflect.New(reflect.TypeOf(old))
 			dest.Elem().Set(reflect.ValueOf(old))
-			err := Unmarshal(info, cell, wrap(dest.Interface()))
+			err := unmarshal(info, cell, dest.Interface())
 			return dest.Elem().Interface(), fmt.Sprint(err)
-		}
-		if _, wrapped := direct(reflect.New(reflect.TypeOf(old)).Interface()).(Unmarshaler); !wrapped {
-			t.Errorf("%T is left to the driver", old)
 		}
 		for _, as := range types {
 			for _, cell := range cells {
-				info := NewNativeType(4, as, "")
-				got, gotErr := fill(info, cell, direct)
-				want, wantErr := fill(info, cell, func(dest any) any { return dest })
+				info := gocql.NewNativeType(4, as, "")
+				got, gotErr := fill(info, cell, Unmarshal)
+				want, wantErr := fill(info, cell, gocql.Unmarshal)
 				if bothNaN := fmt.Sprint(got, want) == "NaN NaN"; got != want && !bothNaN || gotErr != wantErr {
 					t.Errorf("%x of %v into %T: got %v, %s; want %v, %s", cell, as, old, got, gotErr, want, wantErr)
 				}
