@@ -87,6 +87,7 @@ func (s *Session) runBatch(r *batchRun, b *Batch, conditional *conditionalBatch)
 	c := &r.call
 	c.Statements, c.Options, c.Caller = r.statements, b.options, r
 	c.Batch, c.BatchType, c.Consistency, c.Payload = true, byte(b.Type), uint16(b.Cons), b.CustomPayload
+	c.RingOrder = s.core.Defaults().RingOrder
 	if b.IsIdempotent() {
 		c.Idempotence = engine.Declared
 	}

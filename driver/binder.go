@@ -30,14 +30,9 @@ func (b *binder) bind(info *QueryInfo) ([]any, error) {
 	s, again := b.statement, b.called
 	b.called = true
 	if s.Description == nil {
-		values := s.Original.Values
-		if s.Original.Binder != nil {
-			var err error
-			if values, err = s.Original.Binder.(bindFunc)(info); err != nil {
-				return nil, err
-			}
-		}
-		return driverValues(wrapJSONB(info.Args, values, wrapValue)), nil
+		values, err := encodeOriginal(s.Original, info)
+		b.parcel.refused = err != nil
+		return values, err
 	}
 	switch guarded := s.Description.Guarded() && !b.parcel.renew; {
 	case guarded && again:
@@ -50,6 +45,37 @@ func (b *binder) bind(info *QueryInfo) ([]any, error) {
 		b.parcel.query = b.parcel.decoy
 	}
 	return b.parcel.encoded(s), nil
+}
+
+// encodeOriginal encodes the caller's own values. The driver could too, but its
+// error would not show whether it came from a Marshaler or from the connection.
+func encodeOriginal(s *engine.Statement, info *QueryInfo) (values []any, err error) {
+	values = s.Values
+	if s.Binder != nil {
+		values, err = s.Binder.(bindFunc)(info)
+	}
+	if err != nil || len(values) != len(info.Args) {
+		return driverValues(values), err
+	}
+	encoded := make([]any, len(values))
+	for i, value := range values {
+		named, isNamed := value.(*engine.NamedValue)
+		if isNamed {
+			value = named.Value
+		}
+		bytes, err := codec.Marshal(info.Args[i].TypeInfo, value)
+		if err != nil {
+			return nil, err
+		}
+		encoded[i] = (*encodedValue)(&bytes)
+		if bytes.Unset {
+			encoded[i] = UnsetValue
+		}
+		if isNamed {
+			encoded[i] = gocql.NamedValue(named.Name, encoded[i])
+		}
+	}
+	return encoded, nil
 }
 
 func stillDescribes(d *engine.Description, info *QueryInfo) bool {

@@ -26,12 +26,10 @@ type ClusterConfig struct {
 	WriteTimeout   time.Duration
 	Port           int
 	Keyspace       string
-	// Left at 2 while WriteCoalesceWaitTime is left alone too, each node gets one
-	// connection, which carries up to 32,768 requests at once.
-	NumConns      int
-	Consistency   Consistency
-	Compressor    Compressor
-	Authenticator Authenticator
+	NumConns       int
+	Consistency    Consistency
+	Compressor     Compressor
+	Authenticator  Authenticator
 	// Functions cannot be compared, so sessions that set this share no connections.
 	AuthProvider       func(h *HostInfo) (Authenticator, error)
 	RetryPolicy        RetryPolicy

@@ -92,7 +92,15 @@ func (cfg *ClusterConfig) clusterSpec(tuning engine.Tuning) engine.Spec {
 	return engine.Spec{
 		Driver: &wrapped, Connector: c, Tuning: tuning,
 		Contacts: cfg.contacts(), Locality: c.policy.locality, RoundRobin: c.policy.roundRobin, Timeout: cfg.Timeout,
+		SkipsWriteDelay: c.flushesAdaptively(),
 	}
+}
+
+// flushesAdaptively is false for a WriteTimeout above Timeout, since the wait for
+// a reply starts when a write returns, which an adaptive one does early.
+func (c *connector) flushesAdaptively() bool {
+	unchanged := c.cfg.WriteCoalesceWaitTime == gocql.NewCluster().WriteCoalesceWaitTime
+	return c.tuning.Flushing && unchanged && c.cfg.WriteTimeout <= c.cfg.Timeout
 }
 
 // Connect opens the shared session if keyspace is empty.
@@ -117,16 +125,9 @@ func (c *connector) driverConfig(l *link, keyspace string) *gocql.ClusterConfig 
 			d.Hosts = append(slices.Clip(d.Hosts), node.Address)
 		}
 	}
-	// The wait for a reply starts when a write returns, which an adaptive one does early.
-	adaptive := c.tuning.Flushing && cfg.WriteCoalesceWaitTime == d.WriteCoalesceWaitTime && cfg.WriteTimeout <= cfg.Timeout
+	adaptive := c.flushesAdaptively()
 	if d.WriteCoalesceWaitTime = cfg.WriteCoalesceWaitTime; adaptive {
 		d.WriteCoalesceWaitTime = 0
-	}
-	// Two connections would halve what each write gathers.
-	if adaptive && cfg.NumConns == d.NumConns {
-		d.NumConns = 1
-	} else {
-		d.NumConns = cfg.NumConns
 	}
 	fastReconnect := c.tuning.FastReconnect && cfg.ReconnectInterval == d.ReconnectInterval
 	if fastReconnect {
@@ -156,7 +157,7 @@ func (c *connector) driverConfig(l *link, keyspace string) *gocql.ClusterConfig 
 	}
 	d.Keyspace, d.PoolConfig.HostSelectionPolicy = keyspace, (*linkPolicy)(l)
 
-	d.CQLVersion, d.ProtoVersion, d.Port = cfg.CQLVersion, cfg.ProtoVersion, cfg.Port
+	d.CQLVersion, d.ProtoVersion, d.Port, d.NumConns = cfg.CQLVersion, cfg.ProtoVersion, cfg.Port, cfg.NumConns
 	d.Timeout, d.ConnectTimeout, d.WriteTimeout = cfg.Timeout, cfg.ConnectTimeout, cfg.WriteTimeout
 	d.Compressor, d.Authenticator, d.AuthProvider, d.SslOpts = cfg.Compressor, cfg.Authenticator, cfg.AuthProvider, cfg.SslOpts
 	d.MaxWaitSchemaAgreement, d.MaxRoutingKeyInfo, d.Events = cfg.MaxWaitSchemaAgreement, cfg.MaxRoutingKeyInfo, cfg.Events

@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"math/rand/v2"
+	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -73,10 +75,11 @@ type hostPoolPolicy struct {
 
 type tokenAwareHostPolicy struct {
 	HostSelectionPolicy
-	remoteReplicas bool
+	remoteReplicas, shuffle bool
 }
 
-// TokenAwareHostPolicy prefers replicas, as the default does, among the hosts that fallback calls local.
+// TokenAwareHostPolicy prefers the replicas that fallback calls local. As in gocql
+// it takes them in ring order, except that it passes over one that is failing.
 func TokenAwareHostPolicy(fallback HostSelectionPolicy, opts ...func(*tokenAwareHostPolicy)) HostSelectionPolicy {
 	if fallback == nil {
 		fallback = RoundRobinHostPolicy()
@@ -88,8 +91,10 @@ func TokenAwareHostPolicy(fallback HostSelectionPolicy, opts ...func(*tokenAware
 	return p
 }
 
-// ShuffleReplicas changes nothing: load is always spread over the replicas.
-func ShuffleReplicas() func(*tokenAwareHostPolicy) { return func(*tokenAwareHostPolicy) {} }
+// ShuffleReplicas spreads load over the replicas, as the default policy does.
+func ShuffleReplicas() func(*tokenAwareHostPolicy) {
+	return func(p *tokenAwareHostPolicy) { p.shuffle = true }
+}
 
 // NonLocalReplicasFallback tries remote replicas before local hosts that hold no replica.
 func NonLocalReplicasFallback() func(policy *tokenAwareHostPolicy) {
@@ -107,6 +112,9 @@ func (p *tokenAwareHostPolicy) Pick(query ExecutableQuery) NextHost {
 				remote = append(remote, host)
 			}
 		}
+	}
+	if p.shuffle {
+		rand.Shuffle(len(local), reflect.Swapper(local))
 	}
 	replicas, taken := slices.Concat(local, remote), 0
 	var rest NextHost
@@ -150,6 +158,7 @@ func (s *singleHostReadyPolicy) Ready() bool {
 type hostPlan struct {
 	locality   topology.Locality
 	roundRobin bool
+	ringOrder  bool
 	ready      *singleHostReadyPolicy
 	custom     HostSelectionPolicy // set if any part is the caller's own
 }
@@ -163,6 +172,7 @@ func planHosts(policy HostSelectionPolicy) (plan hostPlan) {
 			part, plan.ready = p.HostSelectionPolicy, new(singleHostReadyPolicy)
 		case *tokenAwareHostPolicy:
 			part, routed, plan.locality.RemoteReplicas = p.HostSelectionPolicy, true, p.remoteReplicas
+			plan.ringOrder = !p.shuffle
 		case *rackPolicy:
 			part = &p.basicPolicy
 		case *basicPolicy:
@@ -178,7 +188,8 @@ func planHosts(policy HostSelectionPolicy) (plan hostPlan) {
 // describePolicy returns what two policies must agree on to share connections.
 func describePolicy(policy HostSelectionPolicy) any {
 	plan := planHosts(policy)
-	plan.ready = nil // it matters only while connecting
+	plan.ready = nil       // it matters only while connecting
+	plan.ringOrder = false // it belongs to each session
 	return plan
 }
 

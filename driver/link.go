@@ -53,7 +53,10 @@ func (l *link) Send(ctx context.Context, node *topology.Node, m *engine.Message)
 	if page != nil {
 		reply.Page = page
 	}
-	if reply.Err = err; err != nil {
+	reply.Err = err
+	if p.refused {
+		reply.Class = fault.Permanent
+	} else if err != nil {
 		l.classify(ctx, &reply)
 		reply.Unprepared = p.stoppedEarly() && (m.Batch || prepares(m.Statements[0].Text))
 	}

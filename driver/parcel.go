@@ -8,14 +8,13 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/cqlguard/cqlguard/internal/engine"
-	"github.com/cqlguard/cqlguard/internal/server"
 )
 
 // parcel is one message in the driver's terms. It is pooled, since the driver is
 // done with it when an attempt returns.
 type parcel struct {
 	pool    *sync.Pool
-	ycql    bool // so any value may be jsonb, which only the server can say
+	refused bool // a value or a callback of the caller's failed, so nothing was sent
 	renew   bool // see engine.Message
 	binders []*binder
 	values  []any
@@ -45,7 +44,7 @@ func (l *link) takeParcel(m *engine.Message) *parcel {
 	if !ok {
 		p = &parcel{pool: pool}
 	}
-	p.ycql, p.renew = l.cluster.Topology.Kind() == server.YCQL, m.Renew
+	p.refused, p.renew = false, m.Renew
 	return p
 }
 
@@ -61,7 +60,7 @@ func (p *parcel) release() {
 }
 
 func (p *parcel) needsBinder(s *engine.Outgoing) bool {
-	return s.Description != nil || s.Original.Binder != nil || p.ycql && len(s.Original.Values) > 0 && prepares(s.Text)
+	return s.Description != nil || s.Original.Binder != nil || len(s.Original.Values) > 0 && prepares(s.Text)
 }
 
 func (p *parcel) addBinder(s *engine.Outgoing) *binder {

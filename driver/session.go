@@ -64,6 +64,7 @@ func newSession(core *engine.Session, cfg *ClusterConfig) *Session {
 		o.Consistency, o.SerialConsistency = uint16(cfg.Consistency), uint16(cfg.SerialConsistency)
 		o.PageSize, o.Prefetch = cfg.PageSize, 0.25
 		o.DefaultTimestamp, o.ResultMetadata = cfg.DefaultTimestamp, cfg.DisableSkipMetadata
+		o.RingOrder = planHosts(cfg.PoolConfig.HostSelectionPolicy).ringOrder
 		if cfg.DefaultIdempotence {
 			o.Idempotence = engine.Assumed
 		}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cqlguard/cqlguard/driver/yugabyte/internal/codec"
 	"github.com/cqlguard/cqlguard/internal/cql"
-	"github.com/cqlguard/cqlguard/internal/engine"
 )
 
 func isJSONB(column ColumnInfo) bool { return codec.Type(column.TypeInfo).Kind == cql.JSONB }
@@ -36,16 +35,6 @@ func wrapJSONB(columns []ColumnInfo, values []any, wrap func(any) any) []any {
 		}
 	}
 	return wrapped
-}
-
-func wrapValue(value any) any {
-	if named, ok := value.(*engine.NamedValue); ok {
-		return NamedValue(named.Name, wrapValue(named.Value))
-	}
-	if value == any(UnsetValue) {
-		return value
-	}
-	return mayBeJSONB{value}
 }
 
 func wrapDest(dest any) any {

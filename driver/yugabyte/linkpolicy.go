@@ -5,6 +5,7 @@ package yugabyte
 import (
 	"github.com/yugabyte/gocql"
 
+	"github.com/cqlguard/cqlguard/internal/changes"
 	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
@@ -91,7 +92,8 @@ func (p *linkPolicy) Pick(query gocql.ExecutableQuery) NextHost {
 	if pin, ok := query.Context().Value(pinnedKey{}).(*pinned); ok {
 		return pin.next
 	}
-	// The rest serves the session that Raw gives out.
+	// The rest serves the session that Raw gives out. Any of its requests may be a write.
+	changes.Table{}.Record()
 	picker := p.cluster.Topology.Pick(topology.Route{})
 	next := picker.Next
 	if custom := p.connector.policy.custom; custom != nil {

@@ -92,6 +92,7 @@ type Statement struct {
 	Comments []Span
 
 	volatile     bool   // it calls a function that may answer differently each time
+	readsClock   bool   // one of those is not uuid()
 	userFunction bool   // it calls, without a keyspace, a function that is not built in
 	unquoted     []Span // expressions that read a column, or else are values that lost their quotes
 }

@@ -251,6 +251,7 @@ func (p *parser) named() *Term {
 	default:
 		builtIn, stable := function(name)
 		p.current.volatile = p.current.volatile || !stable
+		p.current.readsClock = p.current.readsClock || !stable && strings.TrimPrefix(name, "system.") != "uuid"
 		p.current.userFunction = p.current.userFunction || !builtIn && !strings.Contains(name, ".")
 		return p.items(t, ')')
 	}

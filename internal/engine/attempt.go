@@ -73,6 +73,12 @@ func (d *delivery) next() (*topology.Node, func(error)) {
 	return d.picker.Next(), nil
 }
 
+func (d *delivery) widen(lacksReplicas bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.picker.Widen(lacksReplicas)
+}
+
 // count records that a node was reached, and returns the attempt's number.
 func (d *delivery) count() int {
 	d.mu.Lock()
@@ -137,6 +143,9 @@ func (d *delivery) run(ctx context.Context, m *Message) Reply {
 		}
 		if reply.FromServer && !c.hasRetryPolicy() {
 			w.fallback = w.node
+		}
+		if c.hasRetryPolicy() {
+			d.widen(reply.Code == fault.CodeUnavailable && isLocal(m.Consistency) && isLocal(verdict.Consistency))
 		}
 		if last, m.Consistency = reply, verdict.Consistency; !verdict.SameNode {
 			w.advance(d)

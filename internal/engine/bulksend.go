@@ -78,7 +78,7 @@ func (s *Session) sendWrites(ctx context.Context, writes []*Write, timestamp int
 	c := bulkCalls.Get().(*bulkCall)
 	defer c.recycle()
 	c.Options = Options{
-		Context: ctx, Consistency: defaults.Consistency, Tracer: defaults.Tracer,
+		Context: ctx, Consistency: defaults.Consistency, Tracer: defaults.Tracer, RingOrder: defaults.RingOrder,
 		DefaultTimestamp: defaults.DefaultTimestamp, Timestamp: timestamp,
 		Batch: len(writes) > 1, BatchType: byte(cql.Unlogged),
 		Idempotence: Denied, // only the caller knows what a second attempt could overtake
@@ -106,7 +106,7 @@ func (s *Session) sendWrites(ctx context.Context, writes []*Write, timestamp int
 	case reply.FromServer:
 		o.Divisible = reply.Code == fault.CodeServer || reply.Code == fault.CodeWriteFailure
 	default:
-		stamped := c.DefaultTimestamp && s.Cluster.Topology.Kind() == server.Cassandra
+		stamped := c.DefaultTimestamp && s.Cluster.Topology.Product() == server.Cassandra
 		o.MayOvertake = o.MaybeApplied && !stamped
 	}
 	return o

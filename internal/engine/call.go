@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/cqlguard/cqlguard/internal/changes"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/server"
@@ -42,6 +43,8 @@ type Options struct {
 	ManualPaging     bool
 	DefaultTimestamp bool
 	ResultMetadata   bool
+	// RingOrder is set if the caller's host policy takes replicas in ring order.
+	RingOrder bool
 	// ScanPage marks a request for one page of one range of a scan. It raises no findings.
 	ScanPage bool
 }
@@ -142,9 +145,14 @@ func (s *Session) Execute(c *Call) (reply Reply) {
 	if err := c.check(); err != nil {
 		return c.failed(err)
 	}
+	if err := c.awaitServerClock(start); err != nil {
+		return c.failed(err)
+	}
 	switch c.message = c.newMessage(c.PageState); {
 	case !c.selects():
 		reply = c.write()
+		c.recordChanges()
+		c.awaitClientClock()
 	case c.splittable() && countsRows(c.Target().Statement):
 		reply = c.count()
 	default:
@@ -216,6 +224,19 @@ func (c *Call) needsMetadata() bool {
 }
 
 func (c *Call) selects() bool { return !c.Batch && len(c.bound) == 1 && c.bound[0].plan.shape.reads }
+
+// recordChanges tells the scans that read ahead about a write, whether or not it succeeded.
+func (c *Call) recordChanges() {
+	for i := range c.bound {
+		s := c.bound[i].plan.shape
+		if len(s.changes) == 0 {
+			changes.Table{}.Record()
+		}
+		for _, table := range s.changes {
+			table.Record()
+		}
+	}
+}
 
 func (c *Call) changesSchema() bool { return len(c.bound) == 1 && c.bound[0].plan.shape.changesSchema }
 

@@ -23,6 +23,8 @@ type Spec struct {
 	Locality  topology.Locality
 	// RoundRobin is set if the caller's host policy asks for no routing.
 	RoundRobin bool
+	// SkipsWriteDelay is set if requests are sent sooner than the caller's config would send them.
+	SkipsWriteDelay bool
 	// Timeout is the driver's, or zero for none. Planning takes no longer.
 	Timeout time.Duration
 }

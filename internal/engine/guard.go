@@ -73,7 +73,7 @@ func (c *Call) checkReply(reply Reply) {
 	p, g := c.bound[0].plan, c.session.Guard
 	g.Reply(c.Context, p.shape.rules, reply.elapsed, warnings)
 	// Only now is it known that the text is not simply wrong.
-	if reply.Err == nil && p.shape.parsed == nil && (p.shape.reads || !p.shape.idempotent) {
+	if reply.Err == nil && p.shape.parsed == nil && !c.route.Known && (p.shape.reads || !p.shape.idempotent) {
 		_ = g.ReportPlan(c.Context, nil, &notAnalysed) // it only warns
 	}
 }
@@ -111,7 +111,7 @@ var (
 	keyUnhashable = check.Reason{Rule: rule.Unrouted, Detail: "the YCQL hash of the partition key's type is not known",
 		Fix: "use a partition key without decimal, varint or frozen types"}
 	notAnalysed = check.Reason{Rule: rule.Unrouted, Late: true, Detail: "the statement uses CQL that cqlguard does not know, so no rule was applied either",
-		Fix: "set Query.RoutingKey if it names one partition, or write it in standard CQL"}
+		Fix: "write it in standard CQL, or on Cassandra set Query.RoutingKey if it names one partition"}
 	tableUnreadable = check.Reason{Rule: rule.Unrouted, Detail: "the table's definition could not be read, so most rules are skipped too",
 		Fix: "let the role read system_schema"}
 )

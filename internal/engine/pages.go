@@ -18,7 +18,7 @@ func (p *pages) arrived(c *Call, reply Reply) {
 	case reply.Err == nil && reply.Page != nil && !c.ManualPaging && !c.Batch:
 		p.state = reply.Page.PageState()
 		if p.split == nil && c.More() && c.splittable() && !countsRows(c.Target().Statement) {
-			p.split = &split{rows: int64(reply.Page.NumRows()), handedOver: time.Now()}
+			p.split = &split{rows: int64(reply.Page.NumRows()), handedOver: time.Now(), version: c.tableVersion()}
 		}
 	}
 }

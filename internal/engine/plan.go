@@ -11,6 +11,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cqlguard/cqlguard/internal/server"
 )
 
 const (
@@ -55,7 +56,7 @@ func (c *Call) planKey(s *Statement) planKey {
 		keyspace: c.session.Keyspace, text: s.Text,
 		inBatch: c.Batch, unprepared: c.Batch && len(s.Values) == 0 && s.Binder == nil,
 		// A callback and named values must find the markers that the caller wrote.
-		lift:    !c.settings.Disabled(guard.Lifting) && s.Binder == nil && !isNamed(s.Values),
+		lift:    !c.settings.Disabled(guard.Lifting) && c.session.Cluster.Topology.Product() != server.Unknown && s.Binder == nil && !isNamed(s.Values),
 		prepare: !c.settings.Disabled(guard.Preparing),
 	}
 }

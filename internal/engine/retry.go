@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/cqlguard/cqlguard/guard"
+	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/fault"
+	"github.com/cqlguard/cqlguard/internal/server"
 	"github.com/cqlguard/cqlguard/internal/weigh"
 )
 
@@ -27,7 +29,7 @@ func (c *Call) retry(ctx context.Context, attempts int, consistency uint16, repl
 		return Verdict{Again: true, Consistency: consistency, Err: backOff(ctx, attempts, reply)}
 	}
 	certainlyNotApplied := reply.Unprepared || !reply.Class.MaybeApplied() && (reply.FromServer || reply.Class == fault.Unreachable)
-	if !certainlyNotApplied && !c.replayable() {
+	if !certainlyNotApplied && !c.throttled(reply) && !c.replayable() {
 		return Verdict{}
 	}
 	return c.askCaller(ctx, attempts, consistency, reply.Err)
@@ -81,9 +83,24 @@ func (c *Call) reads() bool {
 // Cassandra looks for replicas one partition at a time, as it writes them, and
 // for a conditional write once more after its proposal has been accepted.
 func (c *Call) partlyUnavailable(reply Reply) bool {
-	if reply.Code != fault.CodeUnavailable || c.selects() {
+	return reply.Code == fault.CodeUnavailable && !c.selects() && c.writesInSteps()
+}
+
+// throttled reports whether a write that met Overloaded was refused whole. Services
+// such as Cosmos DB throttle that way. Cassandra can also answer so between the
+// steps of a write, and after one replica has applied a counter update.
+func (c *Call) throttled(reply Reply) bool {
+	if reply.Code != fault.CodeOverloaded {
 		return false
 	}
+	if c.session.Cluster.Topology.Product() == server.Unknown {
+		return true
+	}
+	return !c.writesInSteps() && !writesCounters(c.Target())
+}
+
+// writesInSteps reports whether a write is conditional, or may be to several partitions.
+func (c *Call) writesInSteps() bool {
 	var partitions weigh.Partitions
 	for _, b := range c.bound {
 		s := b.plan.shape
@@ -91,6 +108,9 @@ func (c *Call) partlyUnavailable(reply Reply) bool {
 			return true
 		}
 		for _, part := range s.parts {
+			if len(c.bound) == 1 && len(s.parts) == 1 && part.Kind == cql.Insert {
+				return false // it has one partition, even if the server makes up the key
+			}
 			if key, single := dml.Key(nil, weigh.Expand(part, b.values).Partition, b.values); !single || len(key) == 0 {
 				return true
 			}

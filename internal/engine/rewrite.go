@@ -68,7 +68,7 @@ func (c *Call) write() (reply Reply) {
 }
 
 func (c *Call) rewriteAndSend(targets []target, scopes []rewrite.Scope) (reply Reply) {
-	r := &rewriting{kind: c.session.Cluster.Topology.Kind(), targets: targets}
+	r := &rewriting{kind: c.session.Cluster.Topology.Product(), targets: targets}
 	c.rewriting = r
 	succeeded := false
 	if scopes != nil {
@@ -204,7 +204,7 @@ func (c *Call) remember() {
 // aftermath says for how long a call that has ended may still upset later ones.
 func (c *Call) aftermath(unclear bool) (result rewrite.Result) {
 	now := time.Now()
-	ownClock := c.session.Cluster.Topology.Kind() == server.Cassandra && c.DefaultTimestamp
+	ownClock := c.session.Cluster.Topology.Product() == server.Cassandra && c.DefaultTimestamp
 	if c.session.Cluster.Topology.Kind() != server.YCQL && (!ownClock || c.conditional()) {
 		ownClock, result.Outranks = false, now.Add(clockSkew).UnixMicro()
 	}

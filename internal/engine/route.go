@@ -12,8 +12,9 @@ import (
 
 // locate sets the call's route, by the first statement that names one partition.
 func (c *Call) locate() {
-	c.route.Local = c.Consistency == localOne || c.Consistency == localQuorum || c.Consistency == localSerial
-	c.route.Ordered = c.Consistency == serial || c.Consistency == localSerial
+	c.route.Local = isLocal(c.Consistency)
+	c.route.Ordered = c.Consistency == serial || c.Consistency == localSerial || c.serverStamped()
+	c.route.RingOrder = c.RingOrder && c.session.Cluster.Topology.Kind() != server.YCQL
 	for _, b := range c.bound {
 		c.route.Ordered = c.route.Ordered || b.plan.shape.conditional
 		c.route.AnyReplica = c.Consistency == one && b.plan.shape.reads
@@ -42,6 +43,16 @@ func (c *Call) locate() {
 			}
 		}
 	}
+	// As in gocql, a statement that was not analysed is taken to be in the session's keyspace.
+	if cluster := c.session.Cluster; c.RoutingKey != nil && c.Target() == nil && cluster.Topology.Kind() == server.Cassandra {
+		replication := cluster.Schema.Replication(c.session.Keyspace)
+		c.route.Table = cluster.Topology.Table(c.session.Keyspace, "", replication)
+		c.route.Position, c.route.Known = route.Token([][]byte{c.RoutingKey}), true
+	}
+}
+
+func isLocal(consistency uint16) bool {
+	return consistency == localOne || consistency == localQuorum || consistency == localSerial
 }
 
 // routes reports whether requests go to replicas.

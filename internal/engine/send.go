@@ -100,7 +100,7 @@ func (c *Call) nothingApplied(reply Reply) bool {
 	if reply.Unprepared || reply.Code == fault.CodeSyntax {
 		return true
 	}
-	return reply.Code == fault.CodeInvalid && c.session.Cluster.Topology.Kind() == server.Cassandra
+	return reply.Code == fault.CodeInvalid && c.session.Cluster.Topology.Product() == server.Cassandra
 }
 
 // forgetShapes is called when the server disagrees with what was planned.

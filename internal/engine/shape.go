@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/cqlguard/cqlguard/internal/breaker"
+	"github.com/cqlguard/cqlguard/internal/changes"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
@@ -28,6 +29,7 @@ type shape struct {
 	// These have one element for each of parts.
 	entries []*schema.Entry // nil for a system table
 	tables  []topology.Table
+	changes []changes.Table
 	// indexKey, if set, is the hashed key of the YCQL index that serves a SELECT.
 	indexKey []dml.Restriction
 	index    topology.Table
@@ -39,10 +41,11 @@ type shape struct {
 
 	reads, idempotent bool
 	// unrepeatable is set if applying it twice is known to differ from once.
-	unrepeatable  bool
-	conditional   bool
-	changesSchema bool
-	needsMetadata bool
+	unrepeatable    bool
+	conditional     bool
+	usesServerClock bool
+	changesSchema   bool
+	needsMetadata   bool
 
 	kind    server.Kind // as known when it was made
 	cluster *Cluster
@@ -67,7 +70,7 @@ type shapeKey struct {
 func unanalysedShape(verb string) *shape {
 	writes := slices.Contains([]string{"insert", "update", "delete", "begin", "start"}, verb)
 	return &shape{
-		reads: verb == "select", idempotent: !writes, needsMetadata: verb == "select",
+		reads: verb == "select", idempotent: !writes, needsMetadata: verb == "select", usesServerClock: verb != "select",
 		changesSchema: verb == "create" || verb == "alter" || verb == "drop",
 	}
 }
@@ -90,6 +93,7 @@ func (pl *planner) newShape(parsed *cql.Statement, keyspace string, entries []*s
 			s.keep = s.keep && schema.IsSystem(keyspace)
 		}
 		s.tables = append(s.tables, pl.cluster.Topology.Table(keyspace, name, replication))
+		s.changes = append(s.changes, changes.Of(keyspace, name))
 		return table
 	})
 	for _, part := range s.parts {
@@ -97,6 +101,7 @@ func (pl *planner) newShape(parsed *cql.Statement, keyspace string, entries []*s
 			s.idempotent, s.unrepeatable = false, s.unrepeatable || part.Schema != nil || part.Conditional
 		}
 	}
+	s.usesServerClock = usesServerClock(parsed, s.parts, s.kind)
 	s.rules = check.NewPlan(parsed, s.parts, s.kind)
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cqlguard/cqlguard/guard"
+	"github.com/cqlguard/cqlguard/internal/changes"
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/ranges"
@@ -33,7 +34,7 @@ func (c *Call) splittable() bool {
 	return s.reads && len(s.parts) == 1 && mergesExactly(s.parts[0], s.kind, c.settings.Scans) &&
 		c.step != verbatim && b.plan.unlifted == "" && (b.values != nil || b.plan.markers == 0 && len(c.Statements[0].Values) == 0) &&
 		c.Prefetch > 0 && c.Tracer == nil && c.Consistency != serial && c.Consistency != localSerial &&
-		!c.settings.Disabled(guard.ScanSplitting)
+		!c.settings.Disabled(guard.ScanSplitting) && c.session.Cluster.Topology.Product() != server.Unknown && !s.usesServerClock
 }
 
 func mergesExactly(s *dml.Statement, kind server.Kind, policy guard.Scans) bool {
@@ -103,6 +104,9 @@ type split struct {
 	pieces []Reply // the rest of the present page
 	layout string  // of the reader's first page
 
+	// version is that of the table when the call last began to read ahead, or last took a page of its own.
+	version uint64
+
 	rows int64
 	// worked and waited are decaying sums of the caller's time on pages and between them.
 	worked, waited time.Duration
@@ -115,6 +119,14 @@ type split struct {
 // next returns the next page, or the next piece of one.
 func (s *split) next(c *Call) (reply Reply) {
 	asked := time.Now()
+	// Rows that were read ahead would not show what the process has written since.
+	if version := c.tableVersion(); version != s.version {
+		s.version = version
+		if s.reader != nil {
+			s.stop()
+		}
+		s.pause = max(s.pause, 1)
+	}
 	if s.reader == nil && c.pages.fetching == nil && s.wanted() {
 		s.start(c)
 	}
@@ -132,6 +144,15 @@ func (s *split) next(c *Call) (reply Reply) {
 		s.rows += int64(reply.Page.NumRows())
 	}
 	return reply
+}
+
+// tableVersion grows with the process's writes to the table that the call reads.
+func (c *Call) tableVersion() uint64 {
+	s := c.bound[0].plan.shape
+	if s.parts[0].Schema.View {
+		return changes.Table{}.Version() // its base table is not known
+	}
+	return s.changes[0].Version()
 }
 
 // wanted reports whether the caller spends more time waiting for rows than on them.

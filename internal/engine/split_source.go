@@ -9,6 +9,7 @@ import (
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/ranges"
+	"github.com/cqlguard/cqlguard/internal/route"
 	"github.com/cqlguard/cqlguard/internal/schema"
 	"github.com/cqlguard/cqlguard/internal/server"
 	"github.com/cqlguard/cqlguard/internal/topology"
@@ -120,9 +121,9 @@ func (s *Scan) Layout() ranges.Layout {
 }
 
 func (s *Scan) routeTo(position int64) topology.Route {
-	route := s.route
-	route.Position, route.Known = position, s.routed
-	return route
+	to := s.route
+	to.Position, to.Known = position, s.routed
+	return to
 }
 
 // Nodes implements ranges.Source.
@@ -214,18 +215,37 @@ func (s *Scan) Fetch(ctx context.Context, request ranges.Request) ranges.Page[Fe
 	return page
 }
 
+var errNoPosition = errors.New("cqlguard: the server does not show where a page ended")
+
 // Sample implements ranges.Source.
 func (s *Scan) Sample(ctx context.Context, request ranges.Request) (sample ranges.Sample, err error) {
+	product := s.session.Cluster.Topology.Product()
+	if product == server.Unknown && request.State != nil {
+		return sample, errNoPosition // the state belongs to another statement
+	}
 	fetched := s.execute(s.newCall(ctx, s.sampleText, nil, request))
 	if fetched.Err != nil {
 		return sample, fetched.Err
 	}
-	sample.More = len(fetched.Page.PageState()) > 0
+	state := fetched.Page.PageState()
+	sample.More = len(state) > 0
 	err = eachInteger(fetched.Reply, func(token int64) {
 		if sample.Rows, sample.Last = sample.Rows+1, token; s.hashed {
 			sample.Last = token>>48 + 1<<15 // YCQL's token is the hash, centred and shifted
 		}
 	})
+	// A role that sees the key masked is given the token of the mask, but the page state has the real key.
+	if product == server.Cassandra {
+		token, known := route.PageStateToken(state)
+		switch {
+		case !sample.More:
+			sample.Last = request.Last
+		case known:
+			sample.Last = token
+		default:
+			return sample, errNoPosition
+		}
+	}
 	if err == nil && sample.Rows > 0 && (sample.Last < request.First || sample.Last > request.Last) {
 		err = errors.New("cqlguard: the server sent a row from outside the range")
 	}

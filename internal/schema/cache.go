@@ -33,7 +33,7 @@ type Cache struct {
 	patience time.Duration
 	entries  *otter.Cache[name, *Entry]
 	// keyspaces holds when each was last seen to exist.
-	keyspaces *otter.Cache[string, moment]
+	keyspaces *otter.Cache[string, keyspaceEntry]
 	loads     singleflight.Group
 
 	epoch   atomic.Uint64 // counts suspected changes
@@ -42,8 +42,12 @@ type Cache struct {
 }
 
 type (
-	name   struct{ keyspace, table string }
-	moment struct{ epoch, tick uint64 }
+	name          struct{ keyspace, table string }
+	moment        struct{ epoch, tick uint64 }
+	keyspaceEntry struct {
+		seen        moment
+		replication map[string]string
+	}
 )
 
 // Entry is what the cache knew of a table at one time. Its exported fields never change.
@@ -70,7 +74,7 @@ type Entry struct {
 func NewCache(ctx context.Context, source Source, kind func() server.Kind, patience time.Duration) *Cache {
 	return &Cache{
 		ctx: ctx, source: source, kind: kind, patience: patience,
-		keyspaces: otter.Must(&otter.Options[string, moment]{MaximumSize: 10_000}),
+		keyspaces: otter.Must(&otter.Options[string, keyspaceEntry]{MaximumSize: 10_000}),
 		entries: otter.Must(&otter.Options[name, *Entry]{MaximumWeight: cacheBytes, Weigher: func(n name, e *Entry) uint32 {
 			weight := 512 + len(n.keyspace) + len(n.table)
 			if e.Table != nil {
@@ -195,14 +199,20 @@ func (c *Cache) Generation() uint64 {
 // HasKeyspace reports whether a keyspace is known to exist, or did a moment ago.
 func (c *Cache) HasKeyspace(ctx context.Context, keyspace string) bool {
 	now := moment{c.epoch.Load(), c.ticks.Load()}
-	if seen, ok := c.keyspaces.GetIfPresent(keyspace); ok && seen == now {
+	if known, ok := c.keyspaces.GetIfPresent(keyspace); ok && known.seen == now {
 		return true
 	}
 	replication, _ := LoadReplication(ctx, c.source, keyspace)
 	if replication != nil {
-		c.keyspaces.Set(keyspace, now)
+		c.keyspaces.Set(keyspace, keyspaceEntry{now, replication})
 	}
 	return replication != nil
+}
+
+// Replication returns a keyspace's replication options as HasKeyspace last read them, or nil.
+func (c *Cache) Replication(keyspace string) map[string]string {
+	known, _ := c.keyspaces.GetIfPresent(keyspace)
+	return known.replication
 }
 
 // Tick ages the entries, and asks Cassandra whether the schema has changed.

@@ -11,9 +11,11 @@ type Route struct {
 	Position int64 // a token, or a YCQL partition hash
 	Known    bool  // Table and Position are set
 
-	// Ordered keeps the replicas in ring order, so that conditional writes to
-	// one partition meet at one coordinator.
+	// Ordered keeps the replicas in ring order whatever their rack, so that writes
+	// which the server stamps meet at one coordinator.
 	Ordered bool
+	// RingOrder keeps the nearest replicas in ring order, as the caller's host policy does.
+	RingOrder bool
 	// AnyReplica lets a YCQL follower answer.
 	AnyReplica bool
 	// Local keeps the request in the local data centre unless no node there can be reached.
@@ -35,17 +37,19 @@ type Picker struct {
 	tried   []int
 	first   int // the first node tried, plus one; it spares most requests the slice
 	reached bool
+	leaving bool // other data centres come first
 }
 
 // Pick starts choosing nodes for a request.
 func (t *Topology) Pick(r Route) Picker {
-	p := Picker{view: t.view.Load(), route: r, balance: !r.Ordered}
+	p := Picker{view: t.view.Load(), route: r, balance: !r.Ordered && !r.RingOrder}
 	if r.Known {
 		holder := p.view.placement(r.Table).At(r.Position)
 		p.replicas, p.led = holder.Replicas, holder.Led && !r.AnyReplica
 	}
 	switch {
 	case len(p.replicas) == 0:
+		p.balance = !r.Ordered
 		p.start = int(t.turn.Add(1) & (1<<30 - 1))
 	case p.balance:
 		p.start = rand.IntN(1 << 30)
@@ -85,6 +89,15 @@ func (p *Picker) HasChoice() bool { return len(p.replicas) != 1 && len(p.view.no
 // Reached records that a request was sent to the last node.
 func (p *Picker) Reached() { p.reached = true }
 
+// Widen lets the request leave a data centre that the caller did not name. If
+// that data centre lacks replicas, its other nodes would fail alike, so they come last.
+func (p *Picker) Widen(lacksReplicas bool) {
+	if p.view.guessedDC {
+		p.route.Local = false
+		p.leaving = p.leaving || lacksReplicas
+	}
+}
+
 // Next returns the best node not yet tried, or nil. That is a healthy local
 // replica, then any healthy local node, then the other local ones, and last the
 // remote ones. A tablet's leader comes first wherever it is, as every other
@@ -104,6 +117,14 @@ func (p *Picker) Next() *Node {
 
 func (p *Picker) choose() int {
 	v := p.view
+	if p.leaving {
+		for _, candidates := range [][]int{p.replicas, v.remote} {
+			local := func(i int) bool { return !slices.Contains(v.remote, i) }
+			if i := p.best(slices.DeleteFunc(slices.Clone(candidates), local), remote, true); i >= 0 {
+				return i
+			}
+		}
+	}
 	if prefer := p.route.Prefer; prefer != nil {
 		if i := slices.Index(v.nodes, prefer); i >= 0 && p.open(i) && v.distances[i] != remote && prefer.Healthy() {
 			return i
@@ -118,7 +139,7 @@ func (p *Picker) choose() int {
 	if v.remoteReplicas && !p.route.Local {
 		farthest = remote
 	}
-	if p.route.Ordered {
+	if p.route.Ordered && !p.route.RingOrder {
 		closest = otherRack
 	}
 	for distance := closest; distance <= farthest; distance++ {

@@ -43,11 +43,14 @@ type Topology struct {
 	source Source
 	view   atomic.Pointer[view]
 	kind   atomic.Uint32
+	apache atomic.Bool
 	stale  chan struct{}
 	turn   atomic.Uint32
 	// home decides which node answers metadata queries: always the same, so that
 	// answers do not go back in time, but not the same in every process.
 	home int
+	// identified is set once apache is known. Only refresh uses it.
+	identified bool
 
 	mu           sync.Mutex
 	config       Config
@@ -72,6 +75,16 @@ func New(config Config, source Source) *Topology {
 
 // Kind returns the kind of server, which is Unknown until it has been detected.
 func (t *Topology) Kind() server.Kind { return server.Kind(t.kind.Load()) }
+
+// Product is Kind, but Unknown for a server that only speaks like Apache Cassandra.
+// Whatever rests on a server's internals asks this.
+func (t *Topology) Product() server.Kind {
+	kind := t.Kind()
+	if kind == server.Cassandra && !t.apache.Load() {
+		return server.Unknown
+	}
+	return kind
+}
 
 // Nodes returns the known nodes. The caller must not modify the slice.
 func (t *Topology) Nodes() []*Node { return t.view.Load().nodes }
@@ -231,7 +244,7 @@ func (t *Topology) refresh(ctx context.Context) bool {
 		if t.Kind() == server.Unknown {
 			t.kind.Store(uint32(t.detect(ctx, node)))
 		}
-		if t.Kind() == server.Cassandra && t.readRing(ctx, node) == nil || t.Kind() == server.YCQL && t.readTablets(ctx, node) == nil {
+		if t.Kind() == server.Cassandra && t.identify(ctx, node) && t.readRing(ctx, node) == nil || t.Kind() == server.YCQL && t.readTablets(ctx, node) == nil {
 			return true
 		}
 	}

@@ -14,11 +14,13 @@ type view struct {
 	nodes     []*Node
 	distances []int
 	nearest   []int // the nodes at the least distance
+	remote    []int // the nodes in other data centres
 	byAddress map[string]*Node
 	keyspaces map[string]*route.Placement // by replication
 	tables    map[unique.Handle[tableName]]*route.Placement
 
 	remoteReplicas bool
+	guessedDC      bool // the local data centre is only that of the contact points
 }
 
 // publish is called with mu held.
@@ -37,9 +39,13 @@ func (t *Topology) publish() {
 	locality := t.config.Locality
 	if locality.DC == "" {
 		locality.DC = t.contactDC()
+		v.guessedDC = true
 	}
-	for _, node := range v.nodes {
+	for i, node := range v.nodes {
 		v.distances = append(v.distances, locality.distance(node.Host.DataCenter(), node.Host.Rack()))
+		if v.distances[i] == remote {
+			v.remote = append(v.remote, i)
+		}
 	}
 	for distance := near; distance <= remote && len(v.nearest) == 0; distance++ {
 		for i, d := range v.distances {

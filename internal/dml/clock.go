@@ -1,0 +1,37 @@
+package dml
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/cqlguard/cqlguard/internal/cql"
+)
+
+// EditsList reports whether s may change part of a list. Cassandra orders added
+// items by the coordinator's clock, and reads the list to find any other item.
+func (s *Statement) EditsList() bool {
+	mayBeList := func(name string) bool {
+		return s.Schema == nil || s.Schema.Columns[name] == nil || s.Schema.Columns[name].Type.Kind == cql.List
+	}
+	editsItems := func(a cql.Assignment) bool { return a.Op != cql.Set && mayBeList(a.Column) }
+	deletesItem := func(d cql.Selector) bool { return d.Subscript != nil && mayBeList(d.Column) }
+	return slices.ContainsFunc(s.Assignments, editsItems) || s.Kind == cql.Delete && slices.ContainsFunc(s.Selectors, deletesItem)
+}
+
+// HoldsMillisecond reports whether a write's primary key or its USING TIMESTAMP
+// is this Unix time, as it is when the caller took it from a millisecond clock.
+func (s *Statement) HoldsMillisecond(values Values, unixMilli int64) bool {
+	equals := func(operand *Operand, number int64) bool {
+		value, _ := operand.Value(values)
+		return len(value.Bytes) == 8 && int64(binary.BigEndian.Uint64(value.Bytes)) == number
+	}
+	for _, key := range [...][]Restriction{s.Partition, s.Clustering} {
+		for i := range key {
+			if len(key[i].Choices) == 1 && equals(&key[i].Choices[0], unixMilli) {
+				return true
+			}
+		}
+	}
+	stamp := Operand{Term: s.Timestamp}
+	return equals(&stamp, unixMilli) || equals(&stamp, unixMilli*1000)
+}
