@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"reflect"
@@ -37,11 +38,21 @@ type ringStandIn struct {
 	mu          sync.Mutex
 	members     []*member
 	partitioner string
+	release     string // empty for a server without virtual tables
 }
 
 func (r *ringStandIn) SelectOn(_ context.Context, node *Node, text string, _ []any, each func(func(...any))) (fault.Class, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	switch {
+	case strings.Contains(text, "system_virtual_schema") && r.release == "":
+		return fault.Permanent, errors.New("no such keyspace")
+	case strings.Contains(text, "system_virtual_schema"):
+		return fault.None, nil
+	case strings.Contains(text, "release_version"):
+		each(func(dest ...any) { *dest[0].(*string) = r.release })
+		return fault.None, nil
+	}
 	for _, m := range r.members {
 		if local := strings.Contains(text, "system.local"); local == (node.Host == Host(m)) {
 			address := m.ConnectAddress().String()
@@ -171,4 +182,39 @@ func TestFollowsRingChanges(t *testing.T) {
 		topology.Remove(all[2])
 		expect("after another left", "15")
 	})
+}
+
+func TestOnlyApachesReleasesAreKnownAsCassandra(t *testing.T) {
+	for release, want := range map[string]server.Kind{
+		"5.0.9": server.Cassandra, "4.1.10": server.Cassandra, "5.1-SNAPSHOT": server.Cassandra,
+		"": server.Unknown, "3.11.2": server.Unknown, "4.0.0.6816": server.Unknown, "4.0.11-0b33f2ea8a1c": server.Unknown,
+	} {
+		ring := twoDataCentres()
+		ring.release = release
+		topology, _ := discover(t, ring, Config{}, ring.members...)
+		if got := topology.Product(); got != want || topology.Kind() != server.Cassandra {
+			t.Errorf("release %q is %v, and speaks like %v", release, got, topology.Kind())
+		}
+	}
+}
+
+func TestARetryLeavesOnlyAGuessedDataCentre(t *testing.T) {
+	for name, c := range map[string]struct {
+		config Config
+		want   string
+	}{
+		"guessed": {Config{Contacts: []string{"127.0.0.1"}}, "2"},
+		"named":   {Config{Locality: Locality{DC: "east"}}, "3"},
+	} {
+		ring := twoDataCentres()
+		topology, route := discover(t, ring, c.config, ring.members...)
+		route.Local = true
+		picker := topology.Pick(route)
+		picker.Next()
+		picker.Reached()
+		picker.Widen(true)
+		if got := picker.Next().Address; got != c.want {
+			t.Errorf("%s: the retry went to node %s, want %s", name, got, c.want)
+		}
+	}
 }
