@@ -203,7 +203,7 @@ const (
 type Term struct {
 	Kind TermKind
 	// CassandraOnly marks an entry of Statement.Literals that must stay in the
-	// text on YCQL, which refuses a marker there or may read the literal otherwise.
+	// text on YCQL, which refuses a marker there.
 	CassandraOnly bool
 
 	form        form

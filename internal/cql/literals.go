@@ -13,7 +13,7 @@ func (p *parser) lift(t *Term, cassandraOnly bool) {
 			p.lift(item, true)
 		}
 	} else if liftable(t) {
-		t.CassandraOnly = cassandraOnly || unsureOnYCQL(t)
+		t.CassandraOnly = cassandraOnly
 		p.literals = p.appendTerm(p.literals, t)
 	}
 }
@@ -45,22 +45,6 @@ func liftable(t *Term) bool {
 // isNumber reports whether t is an integer or a float other than NaN and Infinity.
 func isNumber(t *Term) bool {
 	return t.Kind == Integer || t.Kind == Float && isDigit(strings.TrimPrefix(t.Source, "-")[0])
-}
-
-// unsureOnYCQL finds a NUL, where a C string ends, and a negative zero, whose
-// sign YCQL parses as an operator.
-func unsureOnYCQL(t *Term) bool {
-	switch t.Kind {
-	case String:
-		return strings.IndexByte(t.Source, 0) >= 0
-	case Integer, Float:
-		if t.Source[0] != '-' {
-			return false
-		}
-		rest := strings.TrimLeft(t.Source, "-0.")
-		return rest == "" || !isDigit(rest[0])
-	}
-	return slices.ContainsFunc(t.Items, unsureOnYCQL)
 }
 
 // Unquote returns the contents of a string literal, and the source of any other term.

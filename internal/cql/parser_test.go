@@ -54,7 +54,7 @@ var positions = []string{
 	"INSERT INTO t (a, b, c, d, e, f) VALUES ([?], {1, null}, [now()], [{f: 1}], {(1, 2)}, [1s])",
 	"INSERT INTO t (a, b, c) VALUES ({f: ‹1›, g: ?, h: {i: ‹{2}›}}, (‹1›, null, ‹'x'›), {f: 1, f: 2})",
 	"INSERT INTO t (a, b, c, d, e, f) VALUES (f(1), 1 + 2, (int)1, CAST(1 AS int), - 1, (frozen<list<int>>)[1])",
-	"INSERT INTO t (a, b, c, d, e) VALUES (NaN, -Infinity, ‹-0.0›, «-0.5», ‹['\x00']›)",
+	"INSERT INTO t (a, b, c, d, e) VALUES (NaN, -Infinity, «-0.0», «-0.5», «['\x00']»)",
 	"UPDATE t USING TTL «1» SET a = «true», m[«'k'»] = «2», u.f = «$$it's$$» WHERE k = «3» IF m[«'j'»] > «4» AND u.f IN («5», null)",
 	"UPDATE t SET a = a + ‹1›, b = b - ‹2›, c += ‹3›, d -= ‹4›, e = e -5, f = f + 6 + 7 WHERE k = ?",
 	"UPDATE t SET l = «[1]» + l, s = s - «{2}», m = m + «{3: 4}», v = w + 5 WHERE k = :k",

@@ -17,7 +17,6 @@ func Skeleton(dst []byte, constants []Term, text string) (_ []byte, _ []Term, ok
 		if !liftable(term) {
 			return dst, constants, false
 		}
-		term.CassandraOnly = unsureOnYCQL(term)
 		// No token starts with a kind's byte. The sign counts since `c -1` is a subtraction.
 		if dst = append(append(dst, text[done:t.start]...), byte(t.kind)); text[t.start] == '-' {
 			dst = append(dst, byte(endToken))

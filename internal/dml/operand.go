@@ -25,14 +25,17 @@ type Operand struct {
 	encoded  bool
 }
 
-func newOperand(term *cql.Term, typ cql.Type) Operand {
+func (s *Statement) newOperand(term *cql.Term, typ cql.Type) Operand {
 	o := Operand{Term: term, Type: typ}
 	switch {
 	case term == nil || term.Kind == cql.Marker:
 	case term.Kind == cql.Null:
 		o.encoded = true
 	default:
-		o.constant, o.encoded = cql.Encode(term, typ)
+		constant, ok := cql.Encode(term, typ)
+		if ok && (!s.Schema.NotCassandra || cql.Portable(term, typ)) {
+			o.constant, o.encoded = constant, true
+		}
 	}
 	return o
 }

@@ -68,12 +68,12 @@ func (s *Statement) resolve() {
 		s.Partition = fixed
 	}
 	s.Clustering = s.fixedPrefix(s.Schema.Clustering)
-	s.TTLValue = newOperand(s.TTL, cql.Type{Kind: cql.Int})
+	s.TTLValue = s.newOperand(s.TTL, cql.Type{Kind: cql.Int})
 	for i := range s.Assignments {
 		a := &s.Assignments[i]
 		if column := s.Schema.Columns[a.Column]; column != nil && (column.Kind == schema.Regular || column.Kind == schema.Static) {
 			value, subscript := operandTypes(a, column.Type)
-			s.Writes = append(s.Writes, Write{a, column, newOperand(a.Value, value), newOperand(a.Subscript, subscript)})
+			s.Writes = append(s.Writes, Write{a, column, s.newOperand(a.Value, value), s.newOperand(a.Subscript, subscript)})
 		}
 	}
 }
@@ -117,30 +117,35 @@ func (s *Statement) restriction(column *schema.Column) (Restriction, bool) {
 	if s.Kind == cql.Insert {
 		for _, a := range s.Assignments {
 			if a.Column == column.Name {
-				r.Choices = []Operand{newOperand(a.Value, column.Type)}
+				r.Choices = []Operand{s.newOperand(a.Value, column.Type)}
 				return r, true
 			}
 		}
 	}
 	for _, relation := range s.Where {
-		if relation.Function != "" || relation.Partial || relation.Tuple || len(relation.Columns) != 1 || relation.Columns[0] != column.Name {
+		if !isOnWholeColumn(relation, column) {
 			continue
 		}
 		switch {
 		case relation.Op == cql.Eq:
-			r.Choices = []Operand{newOperand(relation.Value, column.Type)}
+			r.Choices = []Operand{s.newOperand(relation.Value, column.Type)}
 		case relation.Op != cql.In:
 			continue
 		case relation.Value.Kind == cql.Marker:
-			r.Choices, r.List = []Operand{newOperand(relation.Value, cql.Type{Kind: cql.List, Args: []cql.Type{column.Type}})}, true
+			r.Choices, r.List = []Operand{s.newOperand(relation.Value, cql.Type{Kind: cql.List, Args: []cql.Type{column.Type}})}, true
 		default:
 			for _, item := range relation.Value.Items {
-				r.Choices = append(r.Choices, newOperand(item, column.Type))
+				r.Choices = append(r.Choices, s.newOperand(item, column.Type))
 			}
 		}
 		return r, true
 	}
 	return r, false
+}
+
+// isOnWholeColumn reports whether the left side of r is just that column.
+func isOnWholeColumn(r cql.Relation, column *schema.Column) bool {
+	return r.Function == "" && !r.Partial && !r.Tuple && len(r.Columns) == 1 && r.Columns[0] == column.Name
 }
 
 // operandTypes returns the types of an assignment's value and subscript.

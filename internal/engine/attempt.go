@@ -179,7 +179,7 @@ func (d *delivery) attempt(ctx context.Context, w *walk, m *Message) (reply Repl
 	switch {
 	case reply.Class != fault.Cancelled && errors.Is(reply.Err, context.Canceled) && isClosed(m.Abort):
 		reply = Reply{Err: errStalled, Class: fault.Broken}
-	case c.partlyUnavailable(reply):
+	case c.partlyUnavailable(reply), c.Batch && fault.StaleMetadata(reply.Code, reply.Class):
 		reply.Class = fault.Unclear
 	}
 	attempt.End, attempt.Err = attempt.Start.Add(time.Since(attempt.Start)), reply.Err

@@ -42,6 +42,8 @@ type Write struct {
 
 	plan        *plan
 	values, old dml.Values // as in bound
+	// inStaleBatch is set once YCQL has answered its batch with UNPREPARED, which it can do after applying a part.
+	inStaleBatch bool
 
 	// Room for a few small values.
 	valueRoom [4]dml.Value

@@ -85,8 +85,9 @@ func (w *Write) survey(settings *check.Settings) {
 	if shape.kind != server.YCQL {
 		w.Weight = weigh.Bound(s, w.values)
 	}
-	// YCQL refuses a batch with a write to many rows, and can fail one halfway.
-	w.Alone = !cassandra && (!oneRow || !w.Idempotent && !w.Counter)
+	// YCQL refuses a batch with a write to many rows. During ALTER TABLE it can apply
+	// part of a batch and answer UNPREPARED, and the driver then sends all of it again.
+	w.Alone = !cassandra && (!oneRow || !w.Idempotent)
 }
 
 // surveyRow narrows the footprint if the write stays within one row, and reports whether it does.

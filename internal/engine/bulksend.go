@@ -46,6 +46,14 @@ func (c *Call) adopt(s *Statement) {
 // request. The timestamp is used if the session has the client set timestamps,
 // unless the table is under diff or single-writer.
 func (s *Session) SendWrites(ctx context.Context, writes []*Write, timestamp int64) Outcome {
+	outcome := s.replanAndSend(ctx, writes, timestamp)
+	if outcome.Err != nil && slices.ContainsFunc(writes, func(w *Write) bool { return w.inStaleBatch }) {
+		outcome.MaybeApplied = true
+	}
+	return outcome
+}
+
+func (s *Session) replanAndSend(ctx context.Context, writes []*Write, timestamp int64) Outcome {
 	for replans := 0; ; replans++ {
 		for _, w := range writes {
 			if w.plan.shape.current(ctx) {
@@ -96,6 +104,11 @@ func (s *Session) sendWrites(ctx context.Context, writes []*Write, timestamp int
 		return Outcome{}
 	}
 
+	if c.Batch && reply.Unprepared && s.Cluster.Topology.Kind() == server.YCQL {
+		for _, w := range writes {
+			w.inStaleBatch = true
+		}
+	}
 	o := Outcome{Err: reply.Err, Class: reply.Class, MaybeApplied: reply.Class.MaybeApplied() && !reply.Unprepared}
 	switch {
 	case errors.Is(reply.Err, s.Cluster.spec.Driver.ErrSessionClosed):

@@ -38,8 +38,21 @@ func (d *draft) findLiterals() (frozen bool) {
 	found = slices.DeleteFunc(found, func(l literal) bool { return l.term == nil })
 
 	frozen = d.holdsFrozenString(found)
-	d.literals = slices.DeleteFunc(found, func(l literal) bool { return l.term.CassandraOnly && d.kind != server.Cassandra })
+	if d.kind != server.Cassandra {
+		found = d.keepPortable(found)
+	}
+	d.literals = found
 	return frozen
+}
+
+// keepPortable returns the literals that can also be lifted on YCQL.
+func (d *draft) keepPortable(literals []literal) []literal {
+	for _, entry := range d.tables {
+		if entry != nil && (&dml.Statement{Statement: d.parsed, Schema: entry.Table}).MayUsePartialIndex() {
+			return nil
+		}
+	}
+	return slices.DeleteFunc(literals, func(l literal) bool { return l.term.CassandraOnly || !cql.Portable(l.term, l.typ) })
 }
 
 func (d *draft) holdsFrozenString(encoded []literal) bool {

@@ -52,6 +52,11 @@ type rewriting struct {
 // the place of overwrites; any other is the caller's own, which is right
 // whatever became of the first.
 func (c *Call) write() (reply Reply) {
+	// YCQL can answer UNPREPARED after applying part of a batch, and the driver then
+	// sends it again. So prepare no more of such a batch than the driver would.
+	if c.Batch && !c.bulk() && c.session.Cluster.Topology.Kind() == server.YCQL && !c.replayable() && c.tunedDiffers() {
+		c.step = plain
+	}
 	targets := c.findTargets()
 	generation := memory.Generation()
 	scopes := c.watchedScopes(0, generation)

@@ -112,9 +112,9 @@ func (c *Call) obstacle(t *target, counts rewrite.Counts) rewrite.Reason {
 func (c *Call) drawback(t *target) rewrite.Reason {
 	ycql := c.rewriting.kind == server.YCQL
 	// A bulk writer tries again with a new call. On YCQL, an append that arrives
-	// late would add to the overwrite that replaced it.
+	// late would add to the overwrite that replaced it, and a batch is repeated after UNPREPARED.
 	replayed := c.Idempotence.Marked() || c.Statements[t.entry].Idempotent || c.bulk() ||
-		ycql && c.Caller != nil && c.Caller.HasRetryPolicy()
+		ycql && (c.Batch || c.hasRetryPolicy())
 	switch {
 	case len(t.value) <= 4: // null, or only a count
 		return rewrite.Empty

@@ -124,6 +124,7 @@ func (d *draft) shape(wait *patience, key shapeKey, types []*cql.Type) *shape {
 		}
 		if len(parsed.Markers) == 0 {
 			s.description = &Description{}
+			s.findIndexKey()
 		} else if describe && pl.cluster.spec.Driver.Prepares(key.text) {
 			s.describe(types)
 		}

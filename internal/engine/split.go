@@ -45,6 +45,8 @@ func mergesExactly(s *dml.Statement, kind server.Kind, policy guard.Scans) bool 
 		return false
 	case kind == server.YCQL && len(s.Schema.Indexes) > 0:
 		return false // it may read an index that covers the columns, in the index's order
+	case kind == server.YCQL && s.DependsOnPaging() && !countsRows(s.Statement):
+		return false
 	}
 	for _, r := range s.Where {
 		if r.Op == cql.OtherOp || r.Function != "" || slices.ContainsFunc(r.Columns, func(name string) bool { return narrows(s.Schema, name) }) {

@@ -61,10 +61,12 @@ func (ts *templates) fill(ctx context.Context, key planKey) (p *plan) {
 			if !t.plan.lifts(marker) {
 				continue
 			}
-			term, ok := &o.constants[next], false
-			if literals[marker], ok = cql.Encode(term, t.types[next]); !ok || term.CassandraOnly && t.plan.shape.kind != server.Cassandra {
+			term, typ := &o.constants[next], t.types[next]
+			encoded, ok := cql.Encode(term, typ)
+			if !ok || t.plan.shape.kind != server.Cassandra && !cql.Portable(term, typ) {
 				return
 			}
+			literals[marker] = encoded
 			next++
 		}
 		p = new(*t.plan)

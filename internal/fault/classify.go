@@ -26,6 +26,11 @@ func Classify(code int, message string, kind server.Kind) Class {
 	return Permanent
 }
 
+// StaleMetadata reports whether an error of that code and class is YCQL's answer
+// when a tablet has a newer schema. A single statement was then not applied, but
+// other tablets may have applied their part of a batch.
+func StaleMetadata(code int, class Class) bool { return code == CodeInvalid && class == Rejected }
+
 // What YCQL says after "Execution Error." when a tablet could not serve a request.
 var tabletTrouble = []string{
 	"passed its deadline", "timed out", "not the leader", "valid lease", "leader not ready",

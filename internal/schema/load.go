@@ -19,6 +19,7 @@ type Source interface {
 // Load reads one table or view from system_schema. It returns nil if there is none.
 func Load(ctx context.Context, source Source, kind server.Kind, keyspace, name string) (*Table, error) {
 	l := loader{source: source, table: &Table{Keyspace: keyspace, Name: name, Columns: map[string]*Column{}}}
+	l.table.NotCassandra = kind != server.Cassandra
 	if err := l.columns(ctx); err != nil || len(l.table.PartitionKey) == 0 {
 		return nil, err
 	}

@@ -41,6 +41,17 @@ type Table struct {
 	DefaultTTL     int // seconds
 	View           bool
 	Transactional  bool // YCQL's transactions = {'enabled': true}
+	NotCassandra   bool // it was read from YCQL, or before the kind of server was known
+}
+
+// HasStatic reports whether the table has a static column.
+func (t *Table) HasStatic() bool {
+	for _, column := range t.Columns {
+		if column.Kind == Static {
+			return true
+		}
+	}
+	return false
 }
 
 // IsSystem reports whether a keyspace belongs to the server.

@@ -183,7 +183,7 @@ func (c *Cluster) defineTable(k *keyspace, p *prepared) error {
 	if err != nil {
 		return err
 	}
-	t.keyspace, t.name, t.definition = p.keyspace, name, d
+	t.keyspace, t.name, t.definition, t.predicate = p.keyspace, name, d, p.Where
 	t.tablets = c.newTablets(min(max(1, numberOption(d, "tablets", c.config.Tablets)), route.MaxHash+1))
 	k.tables[name] = t
 	return nil

@@ -101,6 +101,10 @@ func (c *conn) handle(ctx context.Context, h header, r *reader) {
 	if fault.Delay > 0 && !await(ctx, time.After(fault.Delay)) || fault.Hold != nil && !await(ctx, fault.Hold) {
 		return
 	}
+	if fault.StaleAfter > 0 && fault.StaleAfter < len(call.entries) {
+		c.fail(h, c.cluster.applyUntilStale(call, fault.StaleAfter))
+		return
+	}
 	var result body
 	if fault.Applied || fault.Err == nil && !fault.Drop && !fault.Disconnect {
 		c.cluster.mu.Lock()
@@ -240,6 +244,22 @@ func (call *call) parameters(r *reader, markers []spec) (values dml.Values) {
 	return values
 }
 
+// applyUntilStale executes the first entries of a batch, and returns YCQL's error for the next.
+func (c *Cluster) applyUntilStale(call *call, applied int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	refused := call.entries[applied]
+	call.entries = call.entries[:applied]
+	if _, err := c.execute(call); err != nil {
+		return err
+	}
+	if !refused.byID {
+		return errStaleMetadata
+	}
+	delete(call.node.prepared, refused.id)
+	return unprepared(refused.id)
+}
+
 func (c *Cluster) execute(call *call) (body, error) {
 	if call.opcode == opPrepare {
 		p := call.entries[0].prepared
@@ -250,7 +270,7 @@ func (c *Cluster) execute(call *call) (body, error) {
 	for _, e := range call.entries {
 		switch {
 		case e.stale(): // the schema changed while a fault held it
-			return nil, &Error{Code: 0x2200, Message: "Query failed to execute due to stale metadata cache"}
+			return nil, errStaleMetadata
 		case len(e.values) < len(e.markers):
 			return nil, qlError(invalidArguments, "Bind variable at position %d not found", len(e.values)+1)
 		case call.opcode == opBatch && !slices.Contains([]cql.Kind{cql.Insert, cql.Update, cql.Delete}, e.Kind):

@@ -27,6 +27,8 @@ var (
 	ErrUnauthorized = qlError(unauthorized, "User has no permission on this table or any of its parents")
 )
 
+var errStaleMetadata = &Error{Code: 0x2200, Message: "Query failed to execute due to stale metadata cache"}
+
 // YCQL's own error numbers.
 const (
 	unauthorized     = -4

@@ -133,13 +133,9 @@ func (p *plan) analyse(inTransaction bool) error {
 	case p.TTL != nil && len(p.table.indexes) > 0:
 		return qlError(notSupported, "TTL is not supported on a table with secondary indexes")
 	}
-	if p.Kind == cql.Select && !p.fixes(p.table.partitionKey()) && !slices.ContainsFunc(p.Where, boundsHash) {
-		if i := slices.IndexFunc(p.table.indexes, func(index *table) bool { return p.fixes(index.partitionKey()) }); i >= 0 {
-			p.served = p.table.indexes[i]
-		}
-	}
 	analyseKind := p.analyseWrite
 	if p.Kind == cql.Select {
+		p.served = p.chooseIndex()
 		analyseKind = p.analyseSelectors
 	}
 	return cmp.Or(

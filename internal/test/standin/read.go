@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cqlguard/cqlguard/internal/route"
 	"github.com/cqlguard/cqlguard/internal/schema"
 )
 
@@ -99,6 +100,10 @@ func (c *Cluster) read(call *call, b bound) (body, error) {
 		rows := slices.DeleteFunc(slices.Collect(t.scan(&row{hash: first}, last)), func(r *row) bool { return !matches(r) })
 		return call.rows(b.results, [][][]byte{b.fold(rows)}, nil), nil
 	}
+	if b.served != b.table {
+		t = b.served.withRows(matches)
+		first, last, matches = 0, route.MaxHash, func(*row) bool { return true }
+	}
 	state := pageState{Table: t.id, Hash: first}
 	if len(call.pageState) > 0 {
 		offset = 0
@@ -113,11 +118,7 @@ func (c *Cluster) read(call *call, b bound) (body, error) {
 	var previous *row
 	selectors := b.selectors()
 	for r := range t.scan(&row{hash: state.Hash, key: state.Key}, last) {
-		if !matches(r) || b.Distinct && previous != nil && t.order(previous, r) == 0 {
-			continue
-		}
-		previous = &row{hash: r.hash, key: r.key[:t.hashed]}
-		if offset--; offset >= 0 {
+		if !matches(r) {
 			continue
 		}
 		if state.Returned >= limit {
@@ -127,6 +128,15 @@ func (c *Cluster) read(call *call, b bound) (body, error) {
 			state.Hash, state.Key = r.hash, r.key
 			next, err := json.Marshal(state)
 			return call.rows(b.results, rows, next), err
+		}
+		// DISTINCT drops repeats only within a page.
+		if b.Distinct && previous != nil && t.order(previous, r) == 0 {
+			continue
+		}
+		previous = &row{hash: r.hash, key: r.key[:t.hashed]}
+		if offset > 0 {
+			offset--
+			continue
 		}
 		values := make([][]byte, len(selectors))
 		for i, s := range selectors {

@@ -56,6 +56,10 @@ type Fault struct {
 	Drop       bool   // never answer
 	Disconnect bool   // close the connection
 	Applied    bool   // execute the request before Err, Drop or Disconnect
+
+	// StaleAfter, if positive, applies only so many entries of a batch. The next is
+	// refused as by a tablet that has a newer schema, during ALTER TABLE.
+	StaleAfter int
 }
 
 // Intercept has f choose the fault for each later request; nil ends that. It is

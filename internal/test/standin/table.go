@@ -26,6 +26,7 @@ type table struct {
 	tablets        []Tablet
 	base           *table          // of an index
 	definition     *cql.Definition // as created
+	predicate      []cql.Relation  // of a partial index
 	indexes        []*table
 
 	buckets map[int][]*row // sorted, by hash/bucketWidth

@@ -46,12 +46,9 @@ func evaluate(term *cql.Term, t cql.Type, values dml.Values) (dml.Value, error) 
 		}
 		data = cql.AppendCollection(nil, items, t)
 	default:
-		literalType := t
-		if t.Kind == cql.JSONB {
-			literalType = textType
-		}
 		var ok bool
-		if data, ok = cql.Encode(term, literalType); !ok {
+		data, ok = encodeConstant(term, t)
+		if !ok {
 			return dml.Value{}, qlError(typeMismatch, "The stand-in cannot read this literal as %s", t)
 		}
 	}
