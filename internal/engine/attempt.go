@@ -168,6 +168,9 @@ func (d *delivery) attempt(ctx context.Context, w *walk, m *Message) (reply Repl
 		defer either.release()
 		m.Abort = either.done
 	}
+	if !c.own && !c.ScanPage {
+		w.node.Load.LastCall.Store(attempt.Start.UnixNano())
+	}
 	w.node.Load.InFlight.Add(1)
 	if c.rewriting == nil {
 		reply = exchange(ctx, d.link, w.node, m)

@@ -12,6 +12,9 @@ import (
 type Load struct {
 	Sockets  atomic.Int32
 	InFlight atomic.Int32
+	// LastCall is when the application last sent a request, in Unix nanoseconds.
+	// Ranges of scans, which give way to those requests, and metadata do not count.
+	LastCall atomic.Int64
 	// Heard is set whenever bytes arrive, for whoever watches the node to clear.
 	Heard atomic.Bool
 }
