@@ -113,6 +113,8 @@ func (q *query) statement() (*cql.Statement, error) {
 		return nil, errors.New("the predicate in Where may hold only comparisons, IN and CONTAINS, joined by AND")
 	case slices.ContainsFunc(parsed.Where, func(r cql.Relation) bool { return r.Function != "" }):
 		return nil, errors.New("the predicate in Where bounds the token or hash, which the scan does itself: use Shard and Shards")
+	case q.table.NotCassandra && resolved.DependsOnPaging() && !q.counts:
+		return nil, fmt.Errorf("%s has a static column, and YCQL can lose a row of such a table at the end of each page: read it by partition", q.name())
 	case resolved.Partition != nil:
 		return nil, errors.New("the predicate in Where fixes the partition key, so use a plain query")
 	case len(parsed.Markers) != len(q.Values):

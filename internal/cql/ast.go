@@ -88,8 +88,11 @@ type Statement struct {
 	// would mean the same. Whether one can be lifted also depends on its type.
 	Literals []*Term
 	// Strings are all string literals at any depth and in any position.
-	Strings  []*Term
+	Strings []*Term
+	// Comments can be dropped without making an invalid statement valid.
 	Comments []Span
+	// YCQLOnly is the first piece of syntax that Cassandra would refuse, if the parser saw one.
+	YCQLOnly Span
 
 	volatile     bool   // it calls a function that may answer differently each time
 	readsClock   bool   // one of those is not uuid()

@@ -1,5 +1,7 @@
 package cql
 
+import "slices"
+
 func (p *parser) statement() *Statement {
 	s := p.begin()
 	switch {
@@ -82,7 +84,7 @@ func (p *parser) batch(s *Statement) {
 }
 
 func (p *parser) transaction(s *Statement, closing ...string) {
-	s.Kind, p.onlyYCQL = Transaction, true
+	s.Kind, p.inTransaction = Transaction, true
 	for more := true; more; more = !p.is(closing[0]) {
 		p.child(s)
 		p.expect(';')
@@ -173,8 +175,8 @@ func (p *parser) selectors(s *Statement) {
 		}
 		if s.Kind == Delete {
 			p.liftSubscript(t)
-		} else if p.keyword("as") {
-			selector.Alias = p.name()
+		} else {
+			selector.Alias = p.alias()
 		}
 		selector.Span = p.since(t.Span.Start)
 		s.Selectors = append(s.Selectors, selector)
@@ -182,9 +184,26 @@ func (p *parser) selectors(s *Statement) {
 	}
 }
 
+// alias takes a selector's alias, if it has one. YCQL lets AS be left out.
+func (p *parser) alias() string {
+	if p.keyword("as") {
+		return p.name()
+	}
+	if !p.tok.kind.isName() || p.is("from") {
+		return ""
+	}
+	p.markYCQLOnly(Span{p.tok.start, p.tok.end})
+	return p.name()
+}
+
 func (p *parser) ordering() (columns []string) {
 	for more := true; more; more = p.accept(',') {
-		columns = append(columns, p.name())
+		start := p.tok.start
+		name := p.name()
+		columns = append(columns, name)
+		if p.tok.kind == arrowToken {
+			p.markYCQLOnly(p.column(start, name).Span)
+		}
 		if p.phrase("ann", "of") {
 			p.value()
 		}
@@ -286,14 +305,27 @@ func (p *parser) returnsStatus(s *Statement) {
 func (p *parser) using(s *Statement) {
 	for more := p.keyword("using"); more; more = p.keyword("and") {
 		switch {
-		case s.TTL == nil && p.keyword("ttl"):
-			s.TTL = p.parameter(integerToken)
-		case s.Timestamp == nil && p.keyword("timestamp"):
-			s.Timestamp = p.parameter(integerToken)
+		case p.keyword("ttl"):
+			s.TTL = p.overriding(s.TTL)
+		case p.keyword("timestamp"):
+			s.Timestamp = p.overriding(s.Timestamp)
 		default:
-			p.fail("expected TTL or TIMESTAMP, once each")
+			p.fail("expected TTL or TIMESTAMP")
 		}
 	}
+}
+
+// overriding takes the value of a TTL or TIMESTAMP. If either is given twice, the
+// server ignores the earlier one, which therefore must not become a marker.
+func (p *parser) overriding(earlier *Term) *Term {
+	if earlier != nil && earlier.Kind != Marker {
+		i := len(p.literals) - 1
+		for p.literals[i] != earlier {
+			i--
+		}
+		p.literals = slices.Delete(p.literals, i, i+1)
+	}
+	return p.parameter(integerToken)
 }
 
 // parameter takes a marker or a constant of one kind, where the grammar allows no other term.

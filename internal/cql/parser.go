@@ -47,7 +47,7 @@ func Parse(text string) (_ *Statement, err error) {
 	if s.Kind.IsDML() && !p.numbered {
 		s.Literals = slices.Clip(p.literals)
 	}
-	s.unquoted = p.unquoted
+	s.unquoted, s.YCQLOnly = p.unquoted, p.ycqlOnly
 	for _, child := range s.Children {
 		child.unquoted = p.unquoted
 	}
@@ -75,7 +75,8 @@ type parser struct {
 	pointers slab[*Term]
 	names    slab[string]
 
-	onlyYCQL bool // the text is a transaction block, which Cassandra would not take
+	inTransaction bool // the text is a transaction block, which Cassandra would not take
+	ycqlOnly      Span
 }
 
 // slab hands out small slices of larger allocations.
@@ -160,10 +161,7 @@ func (p *parser) advance() {
 		case nestedCommentToken:
 			p.fail("a comment opens inside a comment")
 		case lastLineCommentToken:
-			if !p.onlyYCQL || p.text[p.tok.start] != '-' {
-				p.fail("a line comment has no newline")
-			}
-			p.comments = append(p.comments, Span{p.tok.start, p.tok.end})
+			p.lastLineComment()
 		case unclosedToken:
 			p.fail("a quote or comment is not closed")
 		case malformedToken:
@@ -173,6 +171,26 @@ func (p *parser) advance() {
 		default:
 			return
 		}
+	}
+}
+
+// lastLineComment takes a comment that ends the text without a newline. Only YCQL
+// allows that, so the comment stays in any text that Cassandra might be sent.
+func (p *parser) lastLineComment() {
+	span := Span{p.tok.start, p.tok.end}
+	switch {
+	case p.text[span.Start] != '-':
+		p.fail("a line comment has no newline")
+	case p.inTransaction:
+		p.comments = append(p.comments, span)
+	default:
+		p.markYCQLOnly(span)
+	}
+}
+
+func (p *parser) markYCQLOnly(span Span) {
+	if p.ycqlOnly == (Span{}) {
+		p.ycqlOnly = span
 	}
 }
 

@@ -72,6 +72,9 @@ var positions = []string{
 	"START TRANSACTION; DELETE FROM t WHERE k = «1»;COMMIT;",
 	"SELECT*FROM t -- 1\r\nWHERE/* '2' */k=«3»// 4\n",
 	"CREATE INDEX i ON t (v) WHERE w = 1",
+	`SELECT a x, count(b) "Y" FROM t WHERE k = «1» ORDER BY j->'a'->>'b' DESC, c LIMIT «2» -- 3`,
+	"UPDATE t USING TTL 1 AND TIMESTAMP ? AND TTL «2» AND TIMESTAMP «3» SET a = «4» WHERE k = «5»;--",
+	"SELECT CAST(a AS integer), CAST(b AS double precision), CAST(c AS float(10)) FROM t",
 }
 
 var unmark = strings.NewReplacer("«", "", "»", "", "‹", "", "›", "").Replace
@@ -135,6 +138,33 @@ func TestSelect(t *testing.T) {
 	equal(t, "columns named as keywords", fmt.Sprint(s.JSON, len(s.Selectors), s.WhereSpan), "false 2 {28 28}")
 }
 
+func TestSyntaxOfYCQL(t *testing.T) {
+	for text, want := range map[string]string{
+		"SELECT a AS x FROM t ORDER BY c -- note\n":   "",
+		"SELECT a x FROM t":                           "x",
+		"SELECT a FROM t ORDER BY j->>'b'":            "j->>'b'",
+		"SELECT a FROM t -- note":                     "-- note",
+		"ALTER TABLE t ADD a DOUBLE PRECISION":        "DOUBLE PRECISION",
+		"ALTER TABLE t ADD a float(3), b float(4)":    "float(3)",
+		"ALTER TABLE t ADD a real, b list < integer>": "", // on Cassandra, these could be UDTs
+	} {
+		span := mustParse(t, text).YCQLOnly
+		equal(t, text, text[span.Start:span.End], want)
+	}
+	s := mustParse(t, "SELECT a x FROM t ORDER BY j->>'b' -- note")
+	equal(t, "alias and order", fmt.Sprint(s.Selectors[0].Alias, s.OrderBy), "x[j]")
+	equal(t, "comments that may be dropped", len(s.Comments), 0)
+	equal(t, "the last TTL", mustParse(t, "INSERT INTO t (k) VALUES (0) USING TTL 1 AND TTL 2").TTL.Source, "2")
+
+	var types []string
+	const add = "ALTER TABLE t ADD a INTEGER, b real, c double precision, d float(53), e list<integer>, f frozen<real>"
+	for _, column := range mustParse(t, add).Definition.Columns {
+		types = append(types, column.Type.String())
+	}
+	equal(t, "types", types, []string{"int", "float", "double", "float", "list<int>", `frozen<"real">`})
+	equal(t, "in system_schema, real is a UDT", mustType(t, "real").Kind, UDT)
+}
+
 func TestRelations(t *testing.T) {
 	for text, want := range map[string]Relation{
 		"a != 1":                {Columns: []string{"a"}, Op: NotEq},
@@ -195,7 +225,10 @@ var rejected = []string{
 	"^",
 	"^secret",
 	"^\uFEFFSELECT * FROM t",
-	"SELECT * FROM t ^-- secret",
+	"SELECT * FROM t ^// secret",
+	"SELECT k, ^* FROM t", // YCQL parses this, and then refuses it
+	"SELECT a b ^c FROM t",
+	"DELETE a ^b FROM t WHERE k = 1",
 	"SELECT * FROM t ^/* /* secret */",
 	"SELECT * FROM t ^/*/",
 	"SELECT * FROM t; ^SELECT * FROM t",
@@ -218,7 +251,8 @@ var rejected = []string{
 	"SELECT * FROM t LIMIT ^'secret'",
 	"INSERT INTO t ^JSON$$secret$$",
 	"INSERT INTO t (a, b) VALUES ('secret'^)",
-	"UPDATE t USING TTL 1 AND ^TTL 2 SET a = 1 WHERE k = 1",
+	"UPDATE t USING TTL 1 AND ^SET a = 1 WHERE k = 1",
+	"CREATE TABLE t (a float(^x) PRIMARY KEY)",
 	"UPDATE t SET a = 1^",
 	"BEGIN BATCH ^SELECT * FROM t APPLY BATCH",
 	"CREATE TABLE t (a int^)",

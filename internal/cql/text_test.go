@@ -20,6 +20,7 @@ func TestUnqualified(t *testing.T) {
 		"BEGIN BATCH DELETE FROM ^a WHERE k = 1; DELETE FROM ks.b WHERE k = 1; UPDATE ^c SET u = (u){f: now()} WHERE k = 1 APPLY BATCH",
 		"TRUNCATE TABLE ^t",
 		"CREATE TABLE ^t (k int PRIMARY KEY, a frozen<^u>, b ks.u)",
+		"CREATE TABLE ^t (k integer PRIMARY KEY, a REAL, b map<integer, double precision>, c float(24))",
 		"ALTER TYPE ^u ADD f int",
 		"CREATE INDEX i ON ^t (v)",
 		"DROP INDEX IF EXISTS ^i",

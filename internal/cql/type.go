@@ -131,7 +131,13 @@ func ParseType(s string) (_ Type, err error) {
 	return t, nil
 }
 
-func (p *parser) dataType() Type {
+// ycqlTypeNames are YCQL's other names for built-in types. To Cassandra they are names of UDTs.
+var ycqlTypeNames = map[string]TypeKind{"integer": Int, "real": Float32}
+
+// dataType takes YCQL's other names only in a statement, since system_schema never uses them.
+func (p *parser) dataType() Type { return p.typeWith(p.current != nil) }
+
+func (p *parser) typeWith(ycqlNames bool) Type {
 	p.descend()
 	defer p.ascend()
 	if p.tok.kind == stringToken {
@@ -140,14 +146,18 @@ func (p *parser) dataType() Type {
 	start, quoted := p.tok.start, p.tok.kind == quotedToken
 	name := p.anyName()
 	kind := typeKind(name)
+	if builtIn, ok := ycqlTypeNames[name]; ok && ycqlNames {
+		kind = builtIn
+	}
 	switch {
 	case p.accept('.'):
 		return Type{Kind: UDT, Name: p.anyName()}
 	case quoted:
 	case kind.native():
+		p.precision(kind, start)
 		return Type{Kind: kind}
 	case name == "frozen" && p.accept('<'):
-		t := p.dataType()
+		t := p.typeWith(false) // a number cannot be frozen
 		p.expect('>')
 		t.Frozen = true
 		return t
@@ -156,6 +166,21 @@ func (p *parser) dataType() Type {
 	}
 	p.unqualifiedTypes = append(p.unqualifiedTypes, start)
 	return Type{Kind: UDT, Name: name}
+}
+
+// precision takes the rest of YCQL's DOUBLE PRECISION or FLOAT(n). Neither changes the type.
+func (p *parser) precision(kind TypeKind, start int) {
+	switch {
+	case kind == Double && p.keyword("precision"):
+	case kind == Float32 && p.accept('('):
+		if !p.accept(integerToken) {
+			p.fail("expected the precision of a float")
+		}
+		p.expect(')')
+	default:
+		return
+	}
+	p.markYCQLOnly(p.since(start))
 }
 
 func (p *parser) typeArguments(kind TypeKind) Type {

@@ -24,6 +24,8 @@ func refusalsOfBlock(s *cql.Statement, kind server.Kind) []refusal {
 		return []refusal{{span: s.Span, message: "YCQL has no BEGIN BATCH", fix: "use the driver's Batch, or BEGIN TRANSACTION"}}
 	case s.Kind == cql.Transaction && kind == server.Cassandra:
 		return []refusal{{span: s.Span, message: "Cassandra has no transaction blocks", fix: "use BEGIN BATCH, or lint with --server ycql"}}
+	case s.YCQLOnly != (cql.Span{}) && s.YCQLOnly.Start < s.Span.End && kind == server.Cassandra:
+		return []refusal{{span: s.YCQLOnly, message: "only YCQL has this syntax", fix: "check for a missing comma or AS, or lint with --server ycql"}}
 	}
 	return nil
 }

@@ -21,8 +21,11 @@ func (p *plan) analyseWrite() error {
 		}
 	}
 	wholeRows := p.Kind == cql.Delete && len(p.Selectors) == 0 && !p.Conditional
-	if !p.fixes(t.partitionKey()) || !wholeRows && !p.fixes(t.primaryKey()) {
+	if !p.fixes(t.partitionKey()) || !wholeRows && !p.writesStatic() && !p.fixes(t.primaryKey()) {
 		return qlError(invalidStatement, "Missing condition on key columns")
+	}
+	if p.writesStatic() && !p.writesOnlyStatic() {
+		return lacks("a write to a static column that also has a condition, a clustering key or a regular column")
 	}
 	whole := map[string]bool{}
 	for _, a := range p.assignments() {

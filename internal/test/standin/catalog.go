@@ -127,9 +127,6 @@ func (k *keyspace) columns(definitions []cql.ColumnDefinition) ([]column, error)
 		if err != nil {
 			return nil, err
 		}
-		if d.Static {
-			return nil, lacks("static columns")
-		}
 		columns[i] = column{d.Name, t}
 	}
 	return columns, nil
@@ -202,7 +199,12 @@ func (k *keyspace) newTable(d *cql.Definition) (*table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return keyedTable(columns, d.PartitionKey, d.Clustering, d)
+	t, err := keyedTable(columns, d.PartitionKey, d.Clustering, d)
+	if err != nil {
+		return nil, err
+	}
+	t.static = staticColumns(d)
+	return t, nil
 }
 
 func keyedTable(columns []column, partitionKey, clustering []string, d *cql.Definition) (*table, error) {
@@ -276,8 +278,8 @@ func (k *keyspace) alter(t *table, d *cql.Definition) error {
 	switch {
 	case err != nil:
 		return err
-	case len(d.Altered)+len(d.Renamed) > 0:
-		return lacks("changing or renaming a column")
+	case len(d.Altered)+len(d.Renamed)+len(staticColumns(d)) > 0:
+		return lacks("changing or renaming a column, or adding a static one")
 	case slices.ContainsFunc(added, func(c column) bool { return t.position(c.name) >= 0 }):
 		return errDuplicate
 	case slices.ContainsFunc(d.Dropped, t.isKey):

@@ -4,8 +4,8 @@
 // It keeps rows in memory in hash order, refuses what YCQL is known to refuse,
 // records who received what, and injects faults. Every node serves every row;
 // tablets only say which node a request should have gone to. TTLs are stored but
-// never run out. What it lacks, such as static columns, descending order, jsonb
-// paths and most functions, it refuses with an error that names the stand-in.
+// never run out. What it lacks, such as descending order, jsonb paths and most
+// functions, it refuses with an error that names the stand-in.
 package standin
 
 import (

@@ -116,6 +116,7 @@ func (c *Cluster) read(call *call, b bound) (body, error) {
 	}
 	var rows [][][]byte
 	var previous *row
+	lastWasStatic := false
 	selectors := b.selectors()
 	for r := range t.scan(&row{hash: state.Hash, key: state.Key}, last) {
 		if !matches(r) {
@@ -125,6 +126,11 @@ func (c *Cluster) read(call *call, b bound) (body, error) {
 			break
 		}
 		if pageSize > 0 && len(rows) == pageSize {
+			if lastWasStatic && t.staticCells(r) == nil {
+				// YCQL read this row to learn that the partition before it had no other, and goes on after it.
+				lastWasStatic = false
+				continue
+			}
 			state.Hash, state.Key = r.hash, r.key
 			next, err := json.Marshal(state)
 			return call.rows(b.results, rows, next), err
@@ -143,6 +149,7 @@ func (c *Cluster) read(call *call, b bound) (body, error) {
 			values[i] = t.selectValue(r, s)
 		}
 		rows = append(rows, values)
+		lastWasStatic = t.isStatic(r)
 		state.Returned++
 	}
 	return call.rows(b.results, rows, nil), nil

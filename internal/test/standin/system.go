@@ -3,6 +3,7 @@ package standin
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -122,6 +123,8 @@ func (c *Cluster) describe(t, system *table) {
 				kind, position = "partition_key", i
 			} else if i < t.keys {
 				order, kind, position = "asc", "clustering", i-t.hashed
+			} else if slices.Contains(t.static, c.name) {
+				kind = "static"
 			}
 			system.add(t.keyspace, t.name, c.name, order, kind, position, c.typ.String())
 		}

@@ -20,6 +20,7 @@ type table struct {
 	id             []byte
 	columns        []column // the partition key, the clustering columns, then the rest
 	hashed, keys   int      // how many columns the partition key and the primary key have
+	static         []string
 	transactional  bool
 	defaultTTL     int
 	version        int // statements prepared at another version are stale
@@ -81,7 +82,11 @@ func (t *table) hash(key [][]byte) int {
 func (t *table) order(a, b *row) int {
 	order := cmp.Compare(a.hash, b.hash)
 	for i := 0; order == 0 && i < min(len(a.key), len(b.key)); i++ {
-		order = compare(a.key[i], b.key[i], t.columns[i].typ)
+		if a.key[i] == nil || b.key[i] == nil { // a static row comes first in its partition
+			order = cmp.Compare(len(a.key[i]), len(b.key[i]))
+		} else {
+			order = compare(a.key[i], b.key[i], t.columns[i].typ)
+		}
 	}
 	return order
 }
@@ -105,7 +110,7 @@ func (t *table) scan(start *row, last int) iter.Seq[*row] {
 		for b := start.hash / bucketWidth; b <= last/bucketWidth; b++ {
 			i, _ := slices.BinarySearchFunc(t.buckets[b], start, t.order)
 			for _, r := range t.buckets[b][i:] {
-				if r.hash > last || r.live() && !yield(r) {
+				if r.hash > last || t.shows(r) && !yield(r) {
 					return
 				}
 			}
@@ -116,6 +121,9 @@ func (t *table) scan(start *row, last int) iter.Seq[*row] {
 func (t *table) get(r *row, name string) []byte {
 	if i := t.position(name); i < t.keys {
 		return r.key[i]
+	}
+	if slices.Contains(t.static, name) {
+		return t.staticCells(r)[name].value
 	}
 	return r.cells[name].value
 }

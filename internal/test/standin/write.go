@@ -82,6 +82,13 @@ func (p *plan) readsRow() bool {
 // target returns the rows that a write touches, and whether its condition holds.
 func (b bound) target() (rows []*row, applies bool, err error) {
 	t := b.table
+	if b.writesStatic() {
+		key, err := b.key(t.partitionKey())
+		if err != nil {
+			return nil, false, err
+		}
+		return []*row{t.row(t.staticKey(key))}, true, nil
+	}
 	if !b.fixes(t.primaryKey()) {
 		key, keyErr := b.key(t.partitionKey())
 		matches, err := b.filter(b.Where)

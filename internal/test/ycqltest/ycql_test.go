@@ -16,6 +16,7 @@ import (
 	"github.com/cqlguard/cqlguard/driver/yugabyte"
 	"github.com/cqlguard/cqlguard/internal/test/standin"
 	"github.com/cqlguard/cqlguard/internal/test/testkit"
+	"github.com/cqlguard/cqlguard/scan"
 )
 
 var must = testkit.Must
@@ -139,6 +140,48 @@ func TestYCQLDistinctIsNotSplit(t *testing.T) {
 		must(t, c.Exec(fmt.Sprintf("INSERT INTO ks.t (p, c) VALUES (%d, %d)", i/2, i%2)))
 	}
 	c.sameRead(t, "SELECT DISTINCT p FROM t", 20)
+}
+
+// startWithStaticColumn has 3,000 partitions, of which every other holds only a static value.
+func startWithStaticColumn(t *testing.T) cluster {
+	t.Helper()
+	c := start(t, "CREATE TABLE ks.t (p int, c int, s int STATIC, PRIMARY KEY (p, c))")
+	for p := 0; p < 3000; p += 2 {
+		must(t, c.Exec(fmt.Sprintf("INSERT INTO ks.t (p, c) VALUES (%d, 0)", p), fmt.Sprintf("UPDATE ks.t SET s = 1 WHERE p = %d", p+1)))
+	}
+	return c
+}
+
+func TestYCQLStaticColumnsAreNotSplit(t *testing.T) {
+	startWithStaticColumn(t).sameRead(t, "SELECT p, c, s FROM t", 20)
+}
+
+func TestYCQLScanLosesNoRowToStaticColumns(t *testing.T) {
+	c := startWithStaticColumn(t)
+	var rows atomic.Int64
+	err := scan.Each(t.Context(), c.wrapped, "t", scan.Config{PageSize: 5}, func(*scan.Row) error {
+		rows.Add(1)
+		return nil
+	})
+	if err == nil || !strings.Contains(err.Error(), "static column") {
+		t.Errorf("the scan gave %d of 3000 rows, and %v", rows.Load(), err)
+	}
+	count, err := scan.Count(t.Context(), c.wrapped, "t", scan.Config{})
+	must(t, err)
+	testkit.Equal(t, "count", count, 3000)
+}
+
+func TestYCQLOwnSyntaxIsAnalysed(t *testing.T) {
+	c := start(t)
+	must(t, c.wrapped.Query("CREATE TABLE t (k INTEGER PRIMARY KEY, a REAL, b DOUBLE PRECISION, c FLOAT(10))").Exec())
+	must(t, c.wrapped.Query("INSERT INTO t (k, a) VALUES (1, 1.5) USING TTL 1 AND TTL 900 -- note").Exec())
+	c.sameRead(t, "SELECT a x, ttl(a) y FROM t WHERE k = 1 -- note", 100)
+	// The Writer refuses what it cannot parse.
+	w, err := batch.NewWriter(c.wrapped, batch.Config{})
+	must(t, err)
+	must(t, w.Write(t.Context(), "DELETE FROM t WHERE k = ? -- note", 1))
+	must(t, w.Close(t.Context()))
+	testkit.Equal(t, "rows left", c.plain.Query("SELECT k FROM t").Iter().NumRows(), 0)
 }
 
 const createCounts = "CREATE TABLE ks.counts (k int PRIMARY KEY, n counter)"
