@@ -344,11 +344,6 @@ func LookupIP(host string) ([]net.IP, error) {
 // MAP_TYPE is [gocql.MAP_TYPE].
 const MAP_TYPE = gocql.MAP_TYPE
 
-// Marshal is [gocql.Marshal].
-func Marshal(info TypeInfo, value interface{}) ([]byte, error) {
-	return gocql.Marshal(info, value)
-}
-
 // MarshalError is [gocql.MarshalError].
 type MarshalError = gocql.MarshalError
 
@@ -725,11 +720,6 @@ func UUIDFromTime(t time.Time) UUID {
 
 // UnloggedBatch is [gocql.UnloggedBatch].
 const UnloggedBatch = gocql.UnloggedBatch
-
-// Unmarshal is [gocql.Unmarshal].
-func Unmarshal(info TypeInfo, data []byte, value interface{}) error {
-	return gocql.Unmarshal(info, data, value)
-}
 
 // UnmarshalError is [gocql.UnmarshalError].
 type UnmarshalError = gocql.UnmarshalError

@@ -40,6 +40,14 @@ func NextElement(data []byte) (element, rest []byte, ok bool) {
 	return data[:size:size], data[size:], true
 }
 
+// AppendElement appends what NextElement cuts off.
+func AppendElement(dst, element []byte) []byte {
+	if element == nil {
+		return append(dst, 0xff, 0xff, 0xff, 0xff)
+	}
+	return append(binary.BigEndian.AppendUint32(dst, uint32(len(element))), element...)
+}
+
 // AppendCollection appends the collection that Elements would split into items.
 func AppendCollection(dst []byte, items [][]byte, t Type) []byte {
 	count := len(items)

@@ -13,7 +13,7 @@ const module = "github.com/cqlguard/cqlguard/"
 // layers go from the bottom up. A package may import only those of earlier lines.
 var layers = []string{
 	"internal/server internal/changes internal/cql internal/socket internal/identity internal/callsite internal/ledger",
-	"internal/rule internal/schema internal/fault",
+	"internal/convert internal/rule internal/schema internal/fault",
 	"guard internal/dml internal/ddl",
 	"internal/route internal/weigh internal/rewrite internal/telemetry internal/breaker",
 	"internal/topology internal/check driver/internal/codec driver/yugabyte/internal/codec",

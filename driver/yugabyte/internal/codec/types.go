@@ -3,25 +3,53 @@
 package codec
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/yugabyte/gocql"
 
+	"github.com/cqlguard/cqlguard/internal/convert"
 	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cqlguard/cqlguard/internal/fault"
 )
 
-var typeKinds = map[gocql.Type]cql.TypeKind{
-	gocql.TypeAscii: cql.ASCII, gocql.TypeBigInt: cql.BigInt, gocql.TypeBlob: cql.Blob, gocql.TypeBoolean: cql.Bool, gocql.TypeCounter: cql.Counter,
-	gocql.TypeDecimal: cql.Decimal, gocql.TypeDouble: cql.Double, gocql.TypeFloat: cql.Float32, gocql.TypeInt: cql.Int, gocql.TypeText: cql.Text,
-	gocql.TypeTimestamp: cql.Timestamp, gocql.TypeUUID: cql.UUID, gocql.TypeVarchar: cql.Text, gocql.TypeVarint: cql.VarInt,
-	gocql.TypeTimeUUID: cql.TimeUUID, gocql.TypeInet: cql.Inet, gocql.TypeDate: cql.Date, gocql.TypeTime: cql.Time, gocql.TypeSmallInt: cql.SmallInt,
-	gocql.TypeTinyInt: cql.TinyInt, gocql.TypeDuration: cql.Duration, gocql.TypeList: cql.List, gocql.TypeMap: cql.Map, gocql.TypeSet: cql.SetOf,
+const (
+	// firstVersion is the first protocol version with today's layout of collections.
+	firstVersion = 3
+	// typeJSONB is YCQL's. gocql does not know it, and the fork knows it only in part.
+	typeJSONB gocql.Type = 0x0080
+)
+
+var kinds = [...]cql.TypeKind{
+	gocql.TypeAscii: cql.ASCII, gocql.TypeBigInt: cql.BigInt, gocql.TypeBlob: cql.Blob, gocql.TypeBoolean: cql.Bool,
+	gocql.TypeCounter: cql.Counter, gocql.TypeDecimal: cql.Decimal, gocql.TypeDouble: cql.Double, gocql.TypeFloat: cql.Float32,
+	gocql.TypeInt: cql.Int, gocql.TypeText: cql.Text, gocql.TypeTimestamp: cql.Timestamp, gocql.TypeUUID: cql.UUID,
+	gocql.TypeVarchar: cql.Text, gocql.TypeVarint: cql.VarInt, gocql.TypeTimeUUID: cql.TimeUUID, gocql.TypeInet: cql.Inet,
+	gocql.TypeDate: cql.Date, gocql.TypeTime: cql.Time, gocql.TypeSmallInt: cql.SmallInt, gocql.TypeTinyInt: cql.TinyInt,
+	gocql.TypeDuration: cql.Duration, gocql.TypeList: cql.List, gocql.TypeMap: cql.Map, gocql.TypeSet: cql.SetOf,
 	gocql.TypeUDT: cql.UDT, gocql.TypeTuple: cql.Tuple, typeJSONB: cql.JSONB,
+}
+
+func kindOf(info gocql.TypeInfo) cql.TypeKind { return kindOfID(info.Type()) }
+
+func kindOfID(id gocql.Type) cql.TypeKind {
+	if uint(id) >= uint(len(kinds)) {
+		return cql.Custom
+	}
+	return kinds[id]
+}
+
+// jsonbAsText returns varchar for jsonb, which YCQL sends as JSON text, and any other type as it is.
+func jsonbAsText(info gocql.TypeInfo) gocql.TypeInfo {
+	if info.Type() != typeJSONB {
+		return info
+	}
+	return gocql.NewNativeType(info.Version(), gocql.TypeVarchar, "")
 }
 
 // Type returns info in the terms that the rest of cqlguard uses.
 func Type(info gocql.TypeInfo) cql.Type {
-	t := cql.Type{Kind: typeKinds[info.Type()]}
+	t := cql.Type{Kind: kindOf(info)}
 	switch info := info.(type) {
 	case gocql.CollectionType:
 		if info.Key != nil {
@@ -37,8 +65,39 @@ func Type(info gocql.TypeInfo) cql.Type {
 		for _, field := range info.Elements {
 			t.Fields, t.Args = append(t.Fields, field.Name), append(t.Args, Type(field.Type))
 		}
+	default:
+		if vector, ok := vectorOf(info); ok {
+			return vector.typ
+		}
 	}
 	return t
+}
+
+// typeInfo is the reverse of Type, for the elements of a vector.
+func typeInfo(t cql.Type, version byte) gocql.TypeInfo {
+	if t.Kind == cql.Vector {
+		return gocql.NewNativeType(version, gocql.TypeCustom, t.Class())
+	}
+	native := gocql.NewNativeType(version, gocql.Type(slices.Index(kinds[:], t.Kind)), "")
+	var args []gocql.TypeInfo
+	for _, arg := range t.Args {
+		args = append(args, typeInfo(arg, version))
+	}
+	switch t.Kind {
+	case cql.List, cql.SetOf:
+		return gocql.CollectionType{NativeType: native, Elem: args[0]}
+	case cql.Map:
+		return gocql.CollectionType{NativeType: native, Key: args[0], Elem: args[1]}
+	case cql.Tuple:
+		return gocql.TupleTypeInfo{NativeType: native, Elems: args}
+	case cql.UDT:
+		udt := gocql.UDTTypeInfo{NativeType: native, Name: t.Name}
+		for i, name := range t.Fields {
+			udt.Elements = append(udt.Elements, gocql.UDTField{Name: name, Type: args[i]})
+		}
+		return udt
+	}
+	return native
 }
 
 // SameType reports whether a value has the same bytes under both types.
@@ -57,4 +116,50 @@ func SameType(a, b gocql.TypeInfo) bool {
 		})
 	}
 	return a == b
+}
+
+// NewValue returns a pointer to a zero value of the Go type that RowData and MapScan use for info.
+func NewValue(info gocql.TypeInfo) (dest any, err error) {
+	defer fault.Recover(&err)
+	return newValue(info)
+}
+
+func newValue(info gocql.TypeInfo) (any, error) {
+	collection, isCollection := info.(gocql.CollectionType)
+	if !isCollection {
+		vector, isVector := vectorOf(info)
+		if !isVector {
+			return jsonbAsText(info).NewWithError()
+		}
+		collection.Elem = vector.element
+	}
+	element, err := newValue(collection.Elem)
+	if err != nil {
+		return nil, err
+	}
+	elementType := reflect.TypeOf(element).Elem()
+	if info.Type() != gocql.TypeMap {
+		return reflect.New(reflect.SliceOf(elementType)).Interface(), nil
+	}
+	key, err := newValue(collection.Key)
+	if err != nil {
+		return nil, err
+	}
+	keyType := reflect.TypeOf(key).Elem()
+	if !keyType.Comparable() {
+		return nil, convert.Refuse(nil, Type(info), "%s cannot be the key of a Go map, so the column needs a destination of your own", keyType)
+	}
+	return reflect.New(reflect.MapOf(keyType, elementType)).Interface(), nil
+}
+
+// decodeAny decodes a cell into the Go type that NewValue gives.
+func decodeAny(info gocql.TypeInfo, data []byte) (any, error) {
+	dest, err := newValue(info)
+	if err != nil {
+		return nil, err
+	}
+	if err := Unmarshal(info, data, dest); err != nil {
+		return nil, err
+	}
+	return reflect.ValueOf(dest).Elem().Interface(), nil
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/gocql/gocql"
+
+	"github.com/cqlguard/cqlguard/internal/convert"
 )
 
 // appendCommon appends the driver's bytes for the commonest values, or returns
@@ -25,7 +27,7 @@ func appendCommon(data []byte, info gocql.TypeInfo, value any) []byte {
 	case gocql.UUID:
 		return appendUUID(data, v, info.Type())
 	case time.Time:
-		if info.Type() == gocql.TypeTimestamp && !v.IsZero() {
+		if info.Type() == gocql.TypeTimestamp && !v.IsZero() && convert.FitsTimestamp(v) {
 			return binary.BigEndian.AppendUint64(data, uint64(v.UnixMilli()))
 		}
 	case float64:
@@ -37,7 +39,7 @@ func appendCommon(data []byte, info gocql.TypeInfo, value any) []byte {
 }
 
 func appendCollection(data []byte, as gocql.CollectionType, value any) []byte {
-	if as.Version() < 3 { // lengths were shorter before
+	if as.Version() < firstVersion {
 		return nil
 	}
 	if as.Type() != gocql.TypeMap {

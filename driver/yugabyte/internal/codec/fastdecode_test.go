@@ -25,10 +25,10 @@ func TestCommonDestinationsAreFilledAsTheDriverWould(t *testing.T) {
 		}
 	}
 	types := []gocql.Type{
-		gocql.TypeVarchar, gocql.TypeText, gocql.TypeAscii, gocql.TypeBlob, gocql.TypeBoolean, gocql.TypeSmallInt, gocql.TypeInt, gocql.TypeBigInt, gocql.TypeCounter, gocql.TypeVarint,
+		gocql.TypeVarchar, gocql.TypeText, gocql.TypeAscii, gocql.TypeBlob, gocql.TypeBoolean, gocql.TypeTinyInt, gocql.TypeSmallInt, gocql.TypeInt, gocql.TypeBigInt, gocql.TypeCounter, gocql.TypeVarint,
 		gocql.TypeTimestamp, gocql.TypeDate, gocql.TypeTime, gocql.TypeFloat, gocql.TypeDouble, gocql.TypeUUID, gocql.TypeTimeUUID, gocql.TypeInet, gocql.TypeCustom,
 	}
-	for _, old := range []any{"old", 7, int64(7), 7.5, time.Unix(7, 0), gocql.UUID{7}} {
+	for _, old := range []any{"old", 7, int64(7), int32(7), int16(7), int8(7), true, float32(7.5), 7.5, time.Unix(7, 0), gocql.UUID{7}} {
 		fill := func(info gocql.TypeInfo, cell []byte, unmarshal func(gocql.TypeInfo, []byte, any) error) (_ any, failure string) {
 			defer func() {
 				if recover() != nil { // as on a short date
@@ -40,15 +40,23 @@ func TestCommonDestinationsAreFilledAsTheDriverWould(t *testing.T) {
 			err := unmarshal(info, cell, dest.Interface())
 			return dest.Elem().Interface(), fmt.Sprint(err)
 		}
+		decoded := 0
 		for _, as := range types {
 			for _, cell := range cells {
 				info := gocql.NewNativeType(4, as, "")
+				if !decodeCommon(as, cell, reflect.New(reflect.TypeOf(old)).Interface()) {
+					continue
+				}
+				decoded++
 				got, gotErr := fill(info, cell, Unmarshal)
 				want, wantErr := fill(info, cell, gocql.Unmarshal)
 				if bothNaN := fmt.Sprint(got, want) == "NaN NaN"; got != want && !bothNaN || gotErr != wantErr {
 					t.Errorf("%x of %v into %T: got %v, %s; want %v, %s", cell, as, old, got, gotErr, want, wantErr)
 				}
 			}
+		}
+		if decoded == 0 {
+			t.Errorf("%T is left to the driver", old)
 		}
 	}
 }
