@@ -1,6 +1,7 @@
 // Package testcluster runs a real Apache Cassandra on loopback for tests,
 // examples and benchmarks. It needs Linux or macOS, Java 17 and, the first time,
-// Maven. Jars, data and locks live under cqlguard in [os.UserCacheDir].
+// Maven. Jars, data and locks live under cqlguard in [os.UserCacheDir]. It runs
+// Cassandra 5.0, or 4.1 on Java 11 if [VersionEnv] says so.
 //
 // [Join] and [Shared] use one cluster for all of the user's processes; it stops
 // shortly after the last of them has left. [Start] and [Private] give a cluster

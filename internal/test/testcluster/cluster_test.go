@@ -75,6 +75,7 @@ func TestSetupFailuresNameTheCause(t *testing.T) {
 			}
 			t.Setenv("PATH", bin)
 			t.Setenv("JAVA_HOME", "")
+			t.Setenv(VersionEnv, "")
 			_, err := Join(t.Context(), Options{})
 			wantError(t, err, tc.want)
 			_, err = Start(t.Context(), Options{})

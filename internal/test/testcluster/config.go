@@ -61,7 +61,8 @@ func (r *ring) configure(node int, tokens []int64) error {
 		Host, Keystore string
 		StoragePort    int
 		Tokens         []int64
-	}{r.spec, r.endpoint, r.endpoint.Hosts[node], r.keystore(), r.storagePort, tokens})
+		Masking        bool
+	}{r.spec, r.endpoint, r.endpoint.Hosts[node], r.keystore(), r.storagePort, tokens, r.spec.Install.Release == cassandra50})
 	if err != nil {
 		return err
 	}
@@ -79,7 +80,7 @@ func (r *ring) javaCommand(node int) []string {
 	command := []string{
 		r.spec.Install.Java,
 		"-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", "-XX:-UsePerfData", "-XX:+ExitOnOutOfMemoryError",
-		"-javaagent:" + filepath.Join(lib, "jamm-0.4.0.jar"),
+		"-javaagent:" + filepath.Join(lib, r.spec.Install.Release.Agent),
 		"-cp", filepath.Join(lib, "*"),
 		"-Djava.net.preferIPv4Stack=true",
 		// Native libraries are unpacked here, and a killed JVM does not remove them.

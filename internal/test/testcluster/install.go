@@ -13,8 +13,7 @@ import (
 	"github.com/gofrs/flock"
 )
 
-const version = "5.0.9"
-
+// pom takes the version of Cassandra.
 const pom = `<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>cqlguard</groupId>
@@ -25,45 +24,54 @@ const pom = `<project>
     <dependency>
       <groupId>org.apache.cassandra</groupId>
       <artifactId>cassandra-all</artifactId>
-      <version>` + version + `</version>
+      <version>%s</version>
     </dependency>
   </dependencies>
 </project>
 `
 
 const (
-	javaAdvice  = "install it (apt install openjdk-17-jre-headless, or brew install openjdk@17) and point JAVA_HOME at it, or set " + HostsEnv + " to use an existing cluster"
+	javaAdvice  = "install it (apt install openjdk-%[1]d-jre-headless, or brew install openjdk@%[1]d) and point %[2]s at it, or set " + HostsEnv + " to use an existing cluster"
 	mavenAdvice = "install it (apt install maven, or brew install maven), or set " + HostsEnv + " to use an existing cluster"
 )
 
 // An installation is what it takes to run a node.
 type installation struct {
-	Java string // the executable
-	Lib  string // the folder of jars
+	Release release
+	Java    string // the executable
+	Lib     string // the folder of jars
 }
 
 func install(ctx context.Context, progress io.Writer) (installation, error) {
-	java, err := findJava(ctx)
+	chosen, err := chosenRelease()
 	if err != nil {
 		return installation{}, err
 	}
-	lib, err := fetch(ctx, progress)
-	return installation{Java: java, Lib: lib}, err
+	java, err := findJava(ctx, chosen)
+	if err != nil {
+		return installation{}, err
+	}
+	lib, err := fetch(ctx, chosen, progress)
+	return installation{Release: chosen, Java: java, Lib: lib}, err
 }
 
-// cacheDir makes and returns a folder in the user's cache.
+// cacheDir makes and returns a folder in the user's cache. Each release has its own.
 func cacheDir(name string) (string, error) {
+	chosen, err := chosenRelease()
+	if err != nil {
+		return "", err
+	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(cache, "cqlguard", "cassandra-"+version, name)
+	dir := filepath.Join(cache, "cqlguard", "cassandra-"+chosen.Version, name)
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-func findJava(ctx context.Context) (string, error) {
+func findJava(ctx context.Context, r release) (string, error) {
 	java := "java"
-	if home := os.Getenv("JAVA_HOME"); home != "" {
+	if home := os.Getenv(r.JavaEnv); home != "" {
 		java = filepath.Join(home, "bin", "java")
 	}
 	cmd := exec.CommandContext(ctx, java, "-version")
@@ -71,18 +79,20 @@ func findJava(ctx context.Context) (string, error) {
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)
 	}
+	need := fmt.Sprintf("running Cassandra %s needs Java %d", r.Version, r.Java)
+	advice := fmt.Sprintf(javaAdvice, r.Java, r.JavaEnv)
 	if err != nil {
-		return "", fmt.Errorf("running Cassandra needs Java 17: %s: %s", javaAdvice, err.Error())
+		return "", fmt.Errorf("%s: %s: %s", need, advice, err.Error())
 	}
-	if !bytes.Contains(out, []byte(`version "17`)) {
+	if !bytes.Contains(out, fmt.Appendf(nil, `version "%d`, r.Java)) {
 		found, _, _ := bytes.Cut(out, []byte("\n"))
-		return "", fmt.Errorf("running Cassandra needs Java 17, but %s is %s: %s", cmd.Path, found, javaAdvice)
+		return "", fmt.Errorf("%s, but %s is %s: %s", need, cmd.Path, found, advice)
 	}
 	return filepath.Abs(cmd.Path)
 }
 
 // fetch returns the folder of Cassandra's jars, which appears whole or not at all.
-func fetch(ctx context.Context, progress io.Writer) (lib string, err error) {
+func fetch(ctx context.Context, r release, progress io.Writer) (lib string, err error) {
 	dir, err := cacheDir("jars")
 	if err != nil {
 		return "", err
@@ -106,7 +116,7 @@ func fetch(ctx context.Context, progress io.Writer) (lib string, err error) {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, w.close()) }()
-	if err := os.WriteFile(filepath.Join(w.dir, "pom.xml"), []byte(pom), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(w.dir, "pom.xml"), fmt.Appendf(nil, pom, r.Version), 0o600); err != nil {
 		return "", err
 	}
 	maven, err := w.start(filepath.Join(w.dir, "maven.log"), mvn, "--batch-mode", "--quiet", "--strict-checksums",
@@ -114,7 +124,7 @@ func fetch(ctx context.Context, progress io.Writer) (lib string, err error) {
 	if err != nil {
 		return "", err
 	}
-	activity := fmt.Sprintf("Fetching Apache Cassandra %s with Maven, about 70 MB, into %s", version, dir)
+	activity := fmt.Sprintf("Fetching Apache Cassandra %s with Maven, about 70 MB, into %s", r.Version, dir)
 	if err := await(ctx, progress, activity, func() (bool, error) { return !maven.running(), nil }); err != nil {
 		return "", err
 	}

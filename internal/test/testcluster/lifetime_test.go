@@ -124,12 +124,12 @@ func awaitGone(t *testing.T, cache, logFile string) {
 
 func TestProcessesShareAClusterThatEndsWithTheLast(t *testing.T) {
 	skipIfShort(t)
-	lib, err := fetch(t.Context(), t.Output())
+	inst, err := install(t.Context(), t.Output())
 	check(t, err)
 	cache := isolateCache(t)
 	jars, err := cacheDir("jars")
 	check(t, err)
-	check(t, os.Symlink(lib, filepath.Join(jars, "lib")))
+	check(t, os.Symlink(inst.Lib, filepath.Join(jars, "lib")))
 
 	logFile, killFirst := startChild(t, "user")
 	secondLogFile, killSecond := startChild(t, "user")

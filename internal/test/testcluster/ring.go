@@ -113,7 +113,7 @@ func (r *ring) awaitReady(ctx context.Context, progress io.Writer) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	var notReady error
-	err := await(ctx, progress, starting(r.spec.Nodes), func() (bool, error) {
+	err := await(ctx, progress, starting(r.spec.Install.Release, r.spec.Nodes), func() (bool, error) {
 		active, err := r.active()
 		if err != nil {
 			return false, err
@@ -133,8 +133,8 @@ func (r *ring) awaitReady(ctx context.Context, progress io.Writer) error {
 	return err
 }
 
-func starting(nodes int) string {
-	return fmt.Sprintf("Starting a %d-node Apache Cassandra %s", nodes, version)
+func starting(r release, nodes int) string {
+	return fmt.Sprintf("Starting a %d-node Apache Cassandra %s", nodes, r.Version)
 }
 
 func (r *ring) close() error {

@@ -25,6 +25,10 @@ const (
 )
 
 func joinShared(ctx context.Context, opts Options) (_ *Cluster, err error) {
+	chosen, err := chosenRelease()
+	if err != nil {
+		return nil, err
+	}
 	name := fmt.Sprint("shared-", opts.Nodes)
 	if opts.Optimised {
 		name += "-optimised"
@@ -46,7 +50,7 @@ func joinShared(ctx context.Context, opts Options) (_ *Cluster, err error) {
 		return nil, err
 	}
 	c := &Cluster{release: users.Unlock}
-	err = await(ctx, opts.Progress, starting(opts.Nodes), func() (bool, error) {
+	err = await(ctx, opts.Progress, starting(chosen, opts.Nodes), func() (bool, error) {
 		alive, err := supervised(slot)
 		if err != nil {
 			return false, err

@@ -49,6 +49,14 @@ func Private(t testing.TB, opts Options) *Cluster {
 	return c
 }
 
+// Needs50 skips the test on Cassandra 4.1, which lacks the feature.
+func Needs50(t testing.TB, feature string) {
+	t.Helper()
+	if Is41() {
+		t.Skip("Cassandra 4.1 has no " + feature)
+	}
+}
+
 func skipIfShort(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
