@@ -58,6 +58,8 @@ func TestCredentialsAndTLSAreNeverShared(t *testing.T) {
 		}
 	}
 
+	t.Run("a masked partition key", func(t *testing.T) { testMaskedPartitionKey(t, as) })
+
 	var guest *gocql.Session
 	testkit.Eventually(t, "the new role can log in", func() bool {
 		guest, _ = as("guest", "guest").CreateSession()

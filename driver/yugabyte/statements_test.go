@@ -8,6 +8,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 )
 
 // spellings are literals of each type: the plain ones, the odd ones, and some that the server refuses.
@@ -43,7 +45,15 @@ var scalarTypes = slices.Sorted(maps.Keys(spellings))
 var composites = map[string]string{
 	"l": "list<int>", "s": "set<text>", "m": "map<text, double>", "sd": "set<decimal>", "su": "set<uuid>", "mt": "map<timestamp, inet>",
 	"fs": "frozen<set<int>>", "fm": "frozen<map<varint, list<text>>>", "nest": "map<int, frozen<set<float>>>",
-	"tup": "tuple<int, text>", "u": "address", "fu": "frozen<address>", "lu": "list<frozen<address>>", "vec": "vector<float, 2>",
+	"tup": "tuple<int, text>", "u": "address", "fu": "frozen<address>", "lu": "list<frozen<address>>", "vec": vectorType(),
+}
+
+// vectorType gives a list on Cassandra 4.1, which has no vectors.
+func vectorType() string {
+	if testcluster.Is41() {
+		return "frozen<list<float>>"
+	}
+	return "vector<float, 2>"
 }
 
 // keyTables spread the types that can be keys over partition and clustering columns.
