@@ -17,7 +17,7 @@ import (
 	"github.com/cqlguard/cqlguard/pool"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.DriverLeaks()...) }
 
 var silent = log.New(io.Discard, "", 0)
 

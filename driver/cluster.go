@@ -29,7 +29,8 @@ type ClusterConfig struct {
 	NumConns       int
 	Consistency    Consistency
 	Compressor     Compressor
-	Authenticator  Authenticator
+	// Only sessions with none, or with a PasswordAuthenticator, can share connections.
+	Authenticator Authenticator
 	// Functions cannot be compared, so sessions that set this share no connections.
 	AuthProvider       func(h *HostInfo) (Authenticator, error)
 	RetryPolicy        RetryPolicy

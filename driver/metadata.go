@@ -6,7 +6,7 @@ import (
 )
 
 // KeyspaceMetadata returns the driver's description of a keyspace. It follows a
-// change of schema within about a second (30 s on YCQL), with schema events on or off.
+// change of schema within about a second (30 s on YCQL, and at most 80 s with schema events off).
 func (s *Session) KeyspaceMetadata(keyspace string) (*KeyspaceMetadata, error) {
 	l := s.link()
 	switch {
@@ -32,6 +32,7 @@ type metadataCache struct {
 }
 
 type metadataEntry struct {
+	// metadata is nil if no new driver session could be opened to read it.
 	metadata *KeyspaceMetadata
 	epoch    uint64
 }
@@ -41,20 +42,24 @@ func (c *metadataCache) get(shared *link, keyspace string, epoch uint64) (*Keysp
 	defer c.mu.Unlock()
 	entry, known := c.entries[keyspace]
 	if known && entry.epoch >= epoch {
+		if entry.metadata == nil {
+			return shared.session.KeyspaceMetadata(keyspace)
+		}
 		return entry.metadata, nil
 	}
-	source := shared
+	source := shared.session
 	if known {
-		// Only a new driver session will read it again.
-		source = &link{connector: shared.connector, cluster: shared.cluster}
-		cfg := source.connector.driverConfig(source, "")
-		cfg.NumConns = 1
-		if err := source.open(cfg); err != nil {
-			return nil, err
+		// Only a new driver session is sure to read it again.
+		fresh, err := openOnOneNode(shared)
+		if err != nil {
+			// The password may have changed. The shared session follows schema events, as any of gocql's does.
+			c.entries[keyspace] = metadataEntry{epoch: epoch}
+			return source.KeyspaceMetadata(keyspace)
 		}
-		defer source.Close()
+		defer fresh.Close()
+		source = fresh.session
 	}
-	metadata, err := source.session.KeyspaceMetadata(keyspace)
+	metadata, err := source.KeyspaceMetadata(keyspace)
 	if err != nil {
 		return nil, err
 	}

@@ -53,6 +53,9 @@ func NewSession(cfg ClusterConfig) (*Session, error) {
 		return nil, err
 	}
 	s := newSession(core, &cfg)
+	if l := s.link(); cfg.Keyspace != "" && (cfg.Authenticator != nil || cfg.AuthProvider != nil) {
+		l.connector.spare.open(l)
+	}
 	if custom := s.customPolicy(); custom != nil && cfg.Keyspace != "" {
 		custom.KeyspaceChanged(KeyspaceUpdateEvent{Keyspace: cfg.Keyspace})
 	}

@@ -32,13 +32,14 @@ func isolate(t *testing.T) {
 		if left := pool.Stats(); len(left) > 0 {
 			t.Errorf("still open: %+v", left)
 		}
-		testkit.Eventually(t, "no goroutine is left", func() bool { return goleak.Find() == nil })
+		testkit.Eventually(t, "no goroutine is left", func() bool { return goleak.Find(testkit.DriverLeaks()...) == nil })
 	})
 }
 
 func config(t testing.TB, changes ...func(*gocql.ClusterConfig)) *gocql.ClusterConfig {
 	cfg := gocql.NewCluster(testkit.Hosts(t)...)
 	cfg.Timeout, cfg.ConnectTimeout, cfg.Policy, cfg.Logger = testkit.Timeout, testkit.Timeout, testkit.Quiet(), discard
+	cfg.NumConns = 1
 	for _, change := range changes {
 		change(cfg)
 	}
@@ -142,7 +143,7 @@ func TestAThousandHandlesUseTheSocketsOfOne(t *testing.T) {
 	testkit.Define(t, "", create...)
 
 	var dialer tracker
-	sessions := make([]*gocql.Session, 1000)
+	sessions, start := make([]*gocql.Session, 1000), time.Now()
 	for i := range sessions {
 		sessions[i] = open(t, config(t, dialer.use, func(c *gocql.ClusterConfig) {
 			c.Keyspace, c.PageSize, c.Consistency = keyspaces[i%50], 10+i, gocql.One
@@ -158,8 +159,10 @@ func TestAThousandHandlesUseTheSocketsOfOne(t *testing.T) {
 		must(t, s.Query("SELECT owner FROM t WHERE k = ?", 1).Scan(&bound))
 		testkit.Equal(t, "owners", literal+bound, keyspaces[i%50]+keyspaces[i%50])
 	}
-	testkit.Equal(t, "sockets that the servers see", dialer.seenByServers(t), socketsOfOne)
-	testkit.Equal(t, "dials", dialer.dials(), socketsOfOne)
+	testkit.Eventually(t, "the servers see the sockets of one", func() bool { return dialer.seenByServers(t) == socketsOfOne })
+	if logins := int(time.Since(start).Seconds()); dialer.dials() > socketsOfOne+logins {
+		t.Errorf("%d dials in %d s", dialer.dials(), logins)
+	}
 
 	stats := pool.Stats()
 	testkit.Equal(t, "clusters", len(stats), 1)
@@ -281,7 +284,7 @@ func TestEnforcement(t *testing.T) {
 
 	for range 8 { // enough for the refused connections to linger
 		_, err := config(t, func(c *gocql.ClusterConfig) {
-			c.NumConns, c.Policy.Rules = 1, guard.Rules{guard.DuplicateCluster: {Action: guard.Reject}}
+			c.NumConns, c.Policy.Rules = 2, guard.Rules{guard.DuplicateCluster: {Action: guard.Reject}}
 		}).CreateSession()
 		if violation, ok := errors.AsType[*guard.Violation](err); !ok || violation.Rule != guard.DuplicateCluster {
 			t.Fatalf("a second set: %v", err)

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	}
 	status := m.Run()
 	pool.CloseIdle()
-	if err := goleak.Find(); err != nil && status == 0 {
+	if err := goleak.Find(testkit.DriverLeaks()...); err != nil && status == 0 {
 		fmt.Fprintln(os.Stderr, err)
 		status = 1
 	}

@@ -81,6 +81,7 @@ type connector struct {
 	tuning   engine.Tuning
 	policy   hostPlan
 	metadata metadataCache
+	spare    spareSession
 }
 
 // clusterSpec copies all that the caller could change later, since more driver
@@ -108,10 +109,14 @@ func (c *connector) flushesAdaptively() bool {
 // Connect opens the shared session if keyspace is empty.
 func (c *connector) Connect(cluster *engine.Cluster, keyspace string) (engine.Link, error) {
 	l := &link{connector: c, cluster: cluster, shared: keyspace == ""}
-	if err := l.open(c.driverConfig(l, keyspace)); err != nil {
-		return nil, err
+	err := l.open(c.driverConfig(l, keyspace))
+	if err == nil {
+		return l, nil
 	}
-	return l, nil
+	if fallback := c.spare.linkTo(keyspace); fallback != nil {
+		return fallback, nil
+	}
+	return nil, err
 }
 
 const (
@@ -120,13 +125,7 @@ const (
 )
 
 func (c *connector) driverConfig(l *link, keyspace string) *gocql.ClusterConfig {
-	cfg, d := &c.cfg, gocql.NewCluster(c.cfg.Hosts...)
-	// The seeds may be long gone when a further session is needed.
-	for _, node := range l.cluster.Topology.Nodes() {
-		if node.Connected() && !cfg.DisableInitialHostLookup {
-			d.Hosts = append(slices.Clip(d.Hosts), node.Address)
-		}
-	}
+	cfg, d := &c.cfg, gocql.NewCluster(c.entryPoints(l.cluster)...)
 	adaptive := c.flushesAdaptively()
 	if d.WriteCoalesceWaitTime = cfg.WriteCoalesceWaitTime; adaptive {
 		d.WriteCoalesceWaitTime = 0
@@ -167,10 +166,27 @@ func (c *connector) driverConfig(l *link, keyspace string) *gocql.ClusterConfig 
 	d.IgnorePeerAddr, d.DisableInitialHostLookup = cfg.IgnorePeerAddr, cfg.DisableInitialHostLookup
 	d.ConnectObserver, d.FrameHeaderObserver, d.StreamObserver = cfg.ConnectObserver, cfg.FrameHeaderObserver, cfg.StreamObserver
 	d.Logger = cfg.Logger
-	// The schema cache asks for changes itself, and after a keyspace event the
-	// driver can leave a goroutine running for a minute past Close.
-	d.Events.DisableSchemaEvents = cfg.Events.DisableSchemaEvents || !l.shared || c.policy.custom == nil
+	if !l.shared {
+		d.Events.DisableSchemaEvents = true
+	} else if !cfg.Events.DisableSchemaEvents {
+		d.FrameHeaderObserver = watchEvents(l.cluster.Schema, cfg.FrameHeaderObserver)
+	}
 	return d
+}
+
+// entryPoints prefers the connected nodes to the seeds, which may be long gone,
+// or name another cluster, when a further session is needed.
+func (c *connector) entryPoints(cluster *engine.Cluster) []string {
+	var connected []string
+	for _, node := range cluster.Topology.Nodes() {
+		if node.Connected() {
+			connected = append(connected, node.Address)
+		}
+	}
+	if len(connected) == 0 || c.cfg.DisableInitialHostLookup {
+		return c.cfg.Hosts
+	}
+	return connected
 }
 
 // lenient leaves a host that cannot be dialled to the engine, which avoids it and

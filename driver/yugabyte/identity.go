@@ -17,7 +17,12 @@ func (cfg *ClusterConfig) identity() *identity.Identity {
 	id := new(identity.Identity)
 	id.Add("driver", driverName)
 	id.Add("Hosts", cfg.contacts())
-	id.AddSecret("Authenticator", byValue(cfg.Authenticator))
+	if password, ok := byValue(cfg.Authenticator).(PasswordAuthenticator); ok {
+		id.Add("Authenticator", password)
+	} else {
+		id.AddOpaque("Authenticator", cfg.Authenticator)
+	}
+	id.AddOpaque("HostDialer", cfg.HostDialer) // it does its own TLS, and so picks the client's certificate
 	if ssl := cfg.SslOpts; ssl != nil {
 		id.AddTLS(ssl.Config, ssl.EnableHostVerification, ssl.CertPath, ssl.KeyPath, ssl.CaPath)
 	} else {
@@ -40,7 +45,7 @@ func (cfg *ClusterConfig) identity() *identity.Identity {
 
 var connectionFields = slices.DeleteFunc(reflect.VisibleFields(reflect.TypeFor[ClusterConfig]()), func(f reflect.StructField) bool {
 	return slices.Contains([]string{
-		"Hosts", "Authenticator", "SslOpts", "PoolConfig", "Logger", "MaxRoutingKeyInfo",
+		"Hosts", "Authenticator", "HostDialer", "SslOpts", "PoolConfig", "Logger", "MaxRoutingKeyInfo",
 		// These belong to each session.
 		"Keyspace", "Consistency", "SerialConsistency", "PageSize", "RetryPolicy", "DefaultTimestamp",
 		"DefaultIdempotence", "DisableSkipMetadata", "QueryObserver", "BatchObserver", "Policy",

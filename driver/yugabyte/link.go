@@ -34,7 +34,12 @@ func (l *link) open(cfg *gocql.ClusterConfig) (err error) {
 	return err
 }
 
-func (l *link) Close() { l.session.Close() }
+func (l *link) Close() {
+	l.session.Close()
+	if l.shared {
+		l.connector.spare.close()
+	}
+}
 
 func (l *link) host(node *topology.Node) *HostInfo {
 	if l.shared {

@@ -39,16 +39,35 @@ func newDraft(pl *planner, key planKey, parsed *cql.Statement) *draft {
 	return d
 }
 
-func (d *draft) plain() string { return d.parsed.Rewrite(d.qualifiers) }
+func (d *draft) plain() string { return d.parsed.Rewrite(d.plainEdits()) }
+
+// plainEdits qualify the caller's text, and tag it if the driver will prepare it.
+func (d *draft) plainEdits() []cql.Edit {
+	tag := d.tag(false)
+	if tag == "" || !d.driverPrepares() {
+		return d.qualifiers
+	}
+	at := d.verbEnd()
+	return append([]cql.Edit{{Span: cql.Span{Start: at, End: at}, Text: tag}}, d.qualifiers...)
+}
+
+func (d *draft) driverPrepares() bool {
+	return !d.key.unprepared && (d.key.inBatch || d.cluster.spec.Driver.Prepares(d.key.text))
+}
+
+func (d *draft) verbEnd() int {
+	start := d.parsed.Span.Start
+	return start + len(cql.FirstWord(d.parsed.Text[start:]))
+}
 
 // complete finds the shape of a DML statement: lifted if that is safe, else as written.
 func (d *draft) complete(wait *patience, p *plan) {
 	p.provisional = !d.findTables(wait)
 	frozen := d.findLiterals()
-	driverPrepares := !d.key.unprepared && (d.key.inBatch || d.cluster.spec.Driver.Prepares(d.key.text))
-	p.described = !driverPrepares
+	driverPrepares := d.driverPrepares()
+	p.plain, p.described = d.plain(), !driverPrepares
 	if !driverPrepares && !frozen && d.key.prepare && p.markers > 0 && !d.key.inBatch {
-		p.plain = d.text(nil, "") // or gocql would drop the values
+		p.plain = d.text(nil, d.tag(false)) // or gocql would drop the values
 	}
 	switch {
 	case d.needsKeyspace:
@@ -123,6 +142,9 @@ func (d *draft) findTables(wait *patience) (settled bool) {
 				entry = d.cluster.Schema.Lookup(wait.context(), keyspace, s.Table.Name)
 			}
 			settled = settled && entry != nil && !entry.Missing
+			if entry == nil || entry.Table == nil && !entry.Missing {
+				d.cluster.Schema.NoteUntracked()
+			}
 		}
 		d.tables = append(d.tables, entry)
 	}
@@ -167,8 +189,7 @@ func (pl *planner) number(s *shape) {
 // text returns the statement qualified, without the caller's comments, and
 // spaced so that the driver sees what it is.
 func (d *draft) text(lifted []literal, tag string) string {
-	source, start := d.parsed.Text, d.parsed.Span.Start
-	verbEnd := start + len(cql.FirstWord(source[start:]))
+	source, verbEnd := d.parsed.Text, d.verbEnd()
 	edits := make([]cql.Edit, 0, 2+len(d.qualifiers)+len(d.parsed.Comments)+len(lifted))
 	if verbEnd < len(source) && !strings.ContainsRune(" \t\r\n", rune(source[verbEnd])) {
 		tag += " "

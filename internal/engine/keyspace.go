@@ -22,8 +22,16 @@ type keyspaceLink struct {
 	link  Link
 	err   error
 
+	opened   time.Time
 	users    int
 	lastUsed time.Time
+}
+
+// FallbackLink is what a Connector may return for a keyspace if it cannot log in
+// again. It is soon given up for another try, so its Close must leave it usable.
+type FallbackLink interface {
+	Link
+	Fallback()
 }
 
 // keyspaceLink returns the link of a keyspace, and a function to call when done with it.
@@ -36,11 +44,12 @@ func (c *Cluster) keyspaceLink(ctx context.Context, keyspace string) (Link, func
 	}
 	l := k.links[keyspace]
 	if l == nil {
-		l = &keyspaceLink{ready: make(chan struct{})}
+		l = &keyspaceLink{ready: make(chan struct{}), opened: time.Now()}
 		k.links[keyspace] = l
 		go func() {
 			defer close(l.ready)
-			if l.link, l.err = c.spec.Connector.Connect(c, keyspace); l.err != nil {
+			l.link, l.err = c.spec.Connector.Connect(c, keyspace)
+			if l.err != nil {
 				k.take(func(other *keyspaceLink) bool { return other == l })
 			}
 		}()
@@ -78,7 +87,8 @@ func (k *keyspaceLinks) hold(keyspace string) {
 func (k *keyspaceLinks) release(keyspace string) {
 	k.mu.Lock()
 	var unused *keyspaceLink
-	if k.sessions[keyspace]--; k.sessions[keyspace] == 0 {
+	k.sessions[keyspace]--
+	if k.sessions[keyspace] == 0 {
 		unused = k.links[keyspace]
 		delete(k.sessions, keyspace)
 		delete(k.links, keyspace)
@@ -102,15 +112,25 @@ func (k *keyspaceLinks) take(match func(*keyspaceLink) bool) (taken []*keyspaceL
 }
 
 func (k *keyspaceLinks) closeIdle() {
-	for _, l := range k.take(func(l *keyspaceLink) bool {
-		return l.users == 0 && time.Since(l.lastUsed) > keyspaceIdleTime
-	}) {
+	for _, l := range k.take((*keyspaceLink).expired) {
 		l.close()
 	}
 }
 
+func (l *keyspaceLink) expired() bool {
+	select {
+	case <-l.ready:
+		if _, fallback := l.link.(FallbackLink); fallback {
+			return time.Since(l.opened) > keyspaceIdleTime
+		}
+	default:
+	}
+	return l.users == 0 && time.Since(l.lastUsed) > keyspaceIdleTime
+}
+
 func (l *keyspaceLink) close() {
-	if <-l.ready; l.link != nil {
+	<-l.ready
+	if l.link != nil {
 		l.link.Close()
 	}
 }

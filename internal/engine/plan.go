@@ -29,7 +29,7 @@ type plan struct {
 	literals [][]byte
 	markers  int // the caller's
 
-	// plain is the caller's text, qualified with the session's keyspace.
+	// plain is the caller's text, qualified with the session's keyspace; see also draft.tag.
 	plain string
 	// needsKeyspace is set if it could not be qualified for certain.
 	needsKeyspace bool
@@ -130,6 +130,9 @@ func (pl *planner) build(ctx context.Context, key planKey) (*plan, error) {
 	driver := pl.cluster.spec.Driver
 	parsed, err := cql.Parse(key.text)
 	if err != nil {
+		if key.inBatch || driver.Prepares(key.text) {
+			pl.cluster.Schema.NoteUntracked()
+		}
 		return &plan{shape: unanalysedShape(verb), plain: key.text, needsKeyspace: key.keyspace != "", dropsValues: driver.unpreparedBlock(key.text)}, nil
 	}
 	if parsed.Kind == cql.Transaction && key.prepare {

@@ -82,8 +82,8 @@ func (ts *templates) offer(d *draft, p *plan) {
 	}
 	ts.with(d.key, func(o *outline, slot *atomic.Pointer[template]) {
 		t := &template{key: d.key, plan: p}
-		if n := len(d.qualifiers); n > 0 {
-			t.cut = d.qualifiers[n-1].Span.Start
+		if edits := d.plainEdits(); len(edits) > 0 {
+			t.cut = edits[len(edits)-1].Span.Start
 		}
 		same := func(l literal, constant cql.Term) bool { return l.term.Span == constant.Span }
 		if t.cut > o.constants[0].Span.Start || !slices.EqualFunc(d.literals, o.constants, same) {

@@ -30,16 +30,22 @@ func (id *Identity) Add(name string, value any) {
 	if id.data == nil {
 		id.data, id.names, id.ends = make([]byte, 0, 512), make([]string, 0, 40), make([]int, 0, 40)
 	}
-	if id.writeAny(value, true); id.sawAddress {
+	id.writeAny(value)
+	if id.sawAddress {
 		id.pinned, id.sawAddress = append(id.pinned, value), false
 	}
 	id.end(name)
 }
 
-// AddSecret is Add for credentials, where the same address proves nothing,
-// since what it points to can change.
-func (id *Identity) AddSecret(name string, value any) {
-	id.writeAny(value, false)
+// AddOpaque records a field that supplies credentials through its methods.
+// Neither its content nor its address says what they will return, so unless it
+// is nil it equals nothing.
+func (id *Identity) AddOpaque(name string, value any) {
+	if value == nil {
+		id.number(0)
+	} else {
+		id.number(unequal.Add(1))
+	}
 	id.end(name)
 }
 
@@ -56,27 +62,27 @@ func (id *Identity) text(s string) {
 	id.data = append(id.data, s...)
 }
 
-func (id *Identity) writeAny(value any, trustAddresses bool) {
+func (id *Identity) writeAny(value any) {
 	if value == nil {
 		id.number(0)
 		return
 	}
-	id.writeDynamic(reflect.ValueOf(value), trustAddresses)
+	id.writeDynamic(reflect.ValueOf(value))
 }
 
-func (id *Identity) writeDynamic(v reflect.Value, trustAddresses bool) {
+func (id *Identity) writeDynamic(v reflect.Value) {
 	// Names are not unique among types, but their descriptors' addresses are.
 	id.number(uint64(reflect.ValueOf(v.Type()).Pointer()))
-	id.write(v, trustAddresses)
+	id.write(v)
 }
 
-func (id *Identity) write(v reflect.Value, trustAddresses bool) {
+func (id *Identity) write(v reflect.Value) {
 	switch kind := v.Kind(); {
 	case v.IsZero():
 		id.number(0)
 		return
 	case kind == reflect.Interface:
-		id.writeDynamic(v.Elem(), trustAddresses)
+		id.writeDynamic(v.Elem())
 		return
 	}
 	id.number(1)
@@ -95,13 +101,13 @@ func (id *Identity) write(v reflect.Value, trustAddresses bool) {
 	case kind == reflect.Slice || kind == reflect.Array:
 		id.number(uint64(v.Len()))
 		for i := range v.Len() {
-			id.write(v.Index(i), trustAddresses)
+			id.write(v.Index(i))
 		}
 	case kind == reflect.Struct:
 		for i := range v.NumField() {
-			id.write(v.Field(i), trustAddresses)
+			id.write(v.Field(i))
 		}
-	case trustAddresses && (kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Chan):
+	case kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Chan:
 		id.number(uint64(v.Pointer()))
 		id.sawAddress = true
 	default:

@@ -16,7 +16,7 @@ func TestEquality(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "client.pem")
 
 	plain := func(value any) func(*Identity) { return func(id *Identity) { id.Add("Field", value) } }
-	secret := func(value any) func(*Identity) { return func(id *Identity) { id.AddSecret("Field", value) } }
+	opaque := func(value any) func(*Identity) { return func(id *Identity) { id.AddOpaque("Field", value) } }
 	config := func(c *tls.Config) func(*Identity) { return func(id *Identity) { id.AddTLS(c, false) } }
 	certificate := func(der string, seed byte) func(*Identity) {
 		key := ed25519.NewKeyFromSeed(slices.Repeat([]byte{seed}, ed25519.SeedSize))
@@ -36,13 +36,15 @@ func TestEquality(t *testing.T) {
 		a, b  func(*Identity)
 		equal bool
 	}{
-		"equal data":              {secret(login{"a", "b"}), secret(login{"a", "b"}), true},
-		"a moved boundary":        {secret(login{"ab", "c"}), secret(login{"a", "bc"}), false},
-		"another type":            {secret(login{"a", "b"}), secret(otherLogin{"a", "b"}), false},
-		"nil and a zero value":    {secret(nil), secret(login{}), false},
+		"equal data":              {plain(login{"a", "b"}), plain(login{"a", "b"}), true},
+		"a moved boundary":        {plain(login{"ab", "c"}), plain(login{"a", "bc"}), false},
+		"another type":            {plain(login{"a", "b"}), plain(otherLogin{"a", "b"}), false},
+		"nil and a zero value":    {plain(nil), plain(login{}), false},
 		"one pointer":             {plain(pointer), plain(pointer), true},
 		"two pointers":            {plain(pointer), plain(&login{"a", "b"}), false},
-		"one pointer to a secret": {secret(pointer), secret(pointer), false},
+		"one opaque pointer":      {opaque(pointer), opaque(pointer), false},
+		"an opaque empty struct":  {opaque(struct{}{}), opaque(struct{}{}), false},
+		"nothing opaque":          {opaque(nil), opaque(nil), true},
 		"one function":            {plain(function), plain(function), false},
 		"equal TLS":               {config(&tls.Config{ServerName: "a"}), config(&tls.Config{ServerName: "a"}), true},
 		"another server name":     {config(&tls.Config{ServerName: "a"}), config(&tls.Config{ServerName: "b"}), false},

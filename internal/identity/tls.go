@@ -14,7 +14,7 @@ const tlsField = "SslOpts"
 // replaced certificate never rides on connections made with the old one.
 func (id *Identity) AddTLS(config *tls.Config, verifyHost bool, files ...string) {
 	defer id.end(tlsField)
-	id.write(reflect.ValueOf(verifyHost), false)
+	id.write(reflect.ValueOf(verifyHost))
 	for _, file := range files {
 		if file == "" {
 			id.number(0)
@@ -31,15 +31,15 @@ func (id *Identity) AddTLS(config *tls.Config, verifyHost bool, files ...string)
 	id.pinned = append(id.pinned, config.Clone())
 	for field, value := range reflect.ValueOf(config).Elem().Fields() {
 		if field.IsExported() && field.Name != "Certificates" && field.Name != "RootCAs" {
-			id.write(value, true)
+			id.write(value)
 		}
 	}
 	if config.RootCAs != nil {
 		id.roots = config.RootCAs.Clone()
 	}
 	for _, certificate := range config.Certificates {
-		id.write(reflect.ValueOf(certificate.Certificate), false)
-		id.write(reflect.ValueOf(certificate.SupportedSignatureAlgorithms), false)
+		id.write(reflect.ValueOf(certificate.Certificate))
+		id.write(reflect.ValueOf(certificate.SupportedSignatureAlgorithms))
 		id.addKey(certificate.PrivateKey)
 	}
 }
@@ -50,6 +50,6 @@ func (id *Identity) addKey(key crypto.PrivateKey) {
 		return
 	}
 	// A key held in hardware is known only by its address.
-	id.writeAny(key, true)
+	id.writeAny(key)
 	id.pinned = append(id.pinned, key)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
-// admit applies the rules that need no connection.
-func admit(r Request, h *holder) error {
+// checkRequest applies the rules that need no connection.
+func checkRequest(r Request, h *handle) error {
 	ctx := context.Background()
 	if err := h.guard.Report(ctx, rule.ConnectionsPerHost, "", int64(r.ConnectionsPerHost), "NumConns is high"); err != nil {
 		return err
@@ -27,17 +27,17 @@ func admit(r Request, h *holder) error {
 
 var churnDetail = fmt.Sprintf("more than %d sessions were opened and closed within %v", churnLimit, churnWindow)
 
-// twin is an earlier set of connections to the same cluster.
-type twin struct {
-	opener      *holder
+// duplicate is an earlier set of connections to the same cluster.
+type duplicate struct {
+	opener      *handle
 	differences []string
 }
 
-// findTwin is called with mu held. Seeds can differ for one cluster, so it compares the nodes behind them.
-func (s *set) findTwin() *twin {
+// findDuplicate is called with mu held. Seeds can differ for one cluster, so it compares the nodes behind them.
+func (s *set) findDuplicate() *duplicate {
 	var first *set
 	for other := range sets {
-		if other != s && other.connected && !other.retired && len(other.holders) > 0 &&
+		if other != s && other.connected && !other.retired && len(other.handles) > 0 &&
 			(first == nil || other.opener.opened.Before(first.opener.opened)) &&
 			other.cluster.Alive() && sameCluster(s.cluster.Topology, other.cluster.Topology) {
 			first = other
@@ -46,7 +46,7 @@ func (s *set) findTwin() *twin {
 	if first == nil {
 		return nil
 	}
-	return &twin{first.opener, s.identity.Differences(first.identity)}
+	return &duplicate{first.opener, s.identity.Differences(first.identity)}
 }
 
 func sameCluster(a, b *topology.Topology) bool {
@@ -54,19 +54,19 @@ func sameCluster(a, b *topology.Topology) bool {
 	return slices.ContainsFunc(b.Members(), func(member string) bool { return slices.Contains(members, member) })
 }
 
-func (s *set) reportTwin(h *holder) error {
+func (s *set) reportDuplicate(h *handle) error {
 	mu.Lock()
-	twin := s.twin
+	duplicate := s.duplicate
 	mu.Unlock()
-	if twin == nil {
+	if duplicate == nil {
 		return nil
 	}
 	cause := "the policy turns sharing off"
-	if len(twin.differences) > 0 {
-		cause = "these differ or cannot be compared: " + strings.Join(twin.differences, ", ")
+	if len(duplicate.differences) > 0 {
+		cause = "these differ or cannot be compared: " + strings.Join(duplicate.differences, ", ")
 	}
-	detail := fmt.Sprintf("the process already has connections to this cluster, opened at %s, and %s", twin.opener.callSite(), cause)
+	detail := fmt.Sprintf("the process already has connections to this cluster, opened at %s, and %s", duplicate.opener.callSite(), cause)
 	return h.guard.Report(context.Background(), rule.DuplicateCluster, "", 0, detail)
 }
 
-func (h *holder) callSite() string { return h.guard.CallSite(&h.stack) }
+func (h *handle) callSite() string { return h.guard.CallSite(&h.stack) }

@@ -4,6 +4,7 @@ package registry
 
 import (
 	"crypto/sha256"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/engine"
 	"github.com/cqlguard/cqlguard/internal/identity"
+	"github.com/cqlguard/cqlguard/internal/server"
 	"github.com/cqlguard/cqlguard/internal/telemetry"
 )
 
@@ -20,7 +22,7 @@ import (
 type Request struct {
 	Identity *identity.Identity
 	Contacts string // the same for all requests that name the same hosts
-	// Spec is called only if new connections are needed.
+	// Spec is called only if new connections are needed. Its Connector must be a [Connector].
 	Spec               func(engine.Tuning) engine.Spec
 	Policy             *guard.Policy
 	Keyspace           string
@@ -34,22 +36,23 @@ type digest = [sha256.Size]byte
 type set struct {
 	identity *identity.Identity
 	digest   digest
-	opener   *holder
+	opener   *handle
 
 	ready   chan struct{} // closed once cluster or err is set
 	cluster *engine.Cluster
+	logins  *loginCheck
 	err     error
 
 	// The rest is guarded by mu.
-	holders   map[*holder]struct{}
+	handles   map[*handle]struct{}
 	connected bool
-	twin      *twin
-	retired   bool // it lost its connections, and new sessions get another
+	duplicate *duplicate
+	retired   bool // new sessions get another set
 	linger    *time.Timer
 }
 
-// holder is one open session.
-type holder struct {
+// handle is one open session.
+type handle struct {
 	keyspace string
 	opened   time.Time
 	stack    callsite.Stack
@@ -68,61 +71,88 @@ func Open(r Request) (*engine.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	source := telemetry.NewSource(r.Providers, census)
+	source := telemetry.NewSource(r.Providers, readGauges)
 	engine.ObserveFindings(g, source)
-	h := &holder{keyspace: r.Keyspace, opened: time.Now(), stack: callsite.Capture(), guard: g}
-	if err := admit(r, h); err != nil {
+	h := &handle{keyspace: r.Keyspace, opened: time.Now(), stack: callsite.Capture(), guard: g}
+	if err := checkRequest(r, h); err != nil {
 		g.Close()
 		return nil, err
 	}
-	s, isNew, isEarly := join(r, h)
-	if isNew {
-		s.connect(r, g)
-	}
-	<-s.ready
-	release := func() {
-		s.leave(h, r.Contacts)
-		g.Close()
-	}
-	if err = s.err; err == nil && isEarly {
-		err = s.reportTwin(h)
-	}
+	s, err := acquire(r, h)
 	if err != nil {
-		release()
+		g.Close()
 		return nil, err
 	}
-	return s.cluster.Open(r.Keyspace, g, source, release)
+	return s.cluster.Open(r.Keyspace, g, source, func() {
+		s.release(h, r.Contacts)
+		g.Close()
+	})
+}
+
+// acquire adds h to a connected set that is as good for it as new connections would be.
+func acquire(r Request, h *handle) (*set, error) {
+	for {
+		s, isNew, isEarly := join(r, h)
+		if isNew {
+			s.connect(r, h.guard)
+		}
+		<-s.ready
+		err := s.err
+		if err == nil && !isNew {
+			err = s.verify()
+		}
+		if err == nil && isEarly {
+			err = s.reportDuplicate(h)
+		}
+		if err == nil {
+			return s, nil
+		}
+		if !errors.Is(err, errOutdated) {
+			s.leave(h)
+			return nil, err
+		}
+		mu.Lock()
+		s.retire()
+		mu.Unlock()
+		s.leave(h)
+	}
+}
+
+// verify does for a joining session what connecting would have done. It returns
+// errOutdated if only new connections can.
+func (s *set) verify() error {
+	// The addresses may have changed, which only a new look at the seeds can tell.
+	if !s.cluster.Alive() {
+		return errOutdated
+	}
+	if err := s.logins.verify(); err != nil {
+		return err
+	}
+	s.cluster.Schema.Sync(s.cluster.Topology.Product() == server.Cassandra)
+	if s.cluster.Schema.UntrackedStale() {
+		return errOutdated
+	}
+	return nil
 }
 
 // join adds h to a set. It is early if that set was not yet connected, or had no session.
-func join(r Request, h *holder) (s *set, isNew, isEarly bool) {
+func join(r Request, h *handle) (s *set, isNew, isEarly bool) {
 	key, sharing := r.Identity.Digest(), !h.guard.Settings().Disabled(guard.Sharing)
-	var dead *set
-	defer func() {
-		if dead != nil {
-			dead.cluster.Close()
-		}
-	}()
 	mu.Lock()
 	defer mu.Unlock()
 	if i := slices.IndexFunc(shared[key], func(s *set) bool { return s.identity.Equal(r.Identity) }); i >= 0 && sharing {
-		if s = shared[key][i]; s.linger != nil {
+		s = shared[key][i]
+		if s.linger != nil {
 			s.linger.Stop()
-			s.linger, s.twin = nil, s.findTwin()
+			s.linger, s.duplicate = nil, s.findDuplicate()
 		}
-		if !s.connected || s.cluster.Alive() {
-			isEarly = !s.connected || len(s.holders) == 0
-			s.holders[h] = struct{}{}
-			return s, false, isEarly
-		}
-		// The addresses may have changed, which only a new look at the seeds can tell.
-		if s.retire(); len(s.holders) == 0 {
-			delete(sets, s)
-			dead = s
-		}
+		isEarly = !s.connected || len(s.handles) == 0
+		s.handles[h] = struct{}{}
+		return s, false, isEarly
 	}
-	s = &set{identity: r.Identity, digest: key, opener: h, ready: make(chan struct{}), holders: map[*holder]struct{}{h: {}}}
-	if sets[s] = struct{}{}; sharing {
+	s = &set{identity: r.Identity, digest: key, opener: h, ready: make(chan struct{}), handles: map[*handle]struct{}{h: {}}}
+	sets[s] = struct{}{}
+	if sharing {
 		shared[key] = append(shared[key], s)
 		reconnects.opened(key, h.opened)
 	}
@@ -132,9 +162,11 @@ func join(r Request, h *holder) (s *set, isNew, isEarly bool) {
 func (s *set) connect(r Request, g *check.Guard) {
 	defer close(s.ready)
 	settings := g.Settings()
-	s.cluster, s.err = engine.Connect(r.Spec(engine.Tuning{
+	spec := r.Spec(engine.Tuning{
 		Flushing: !settings.Disabled(guard.Flushing), FastReconnect: !settings.Disabled(guard.FastReconnect), Server: settings.Server,
-	}), g)
+	})
+	began := time.Now()
+	s.cluster, s.err = engine.Connect(spec, g)
 
 	mu.Lock()
 	defer mu.Unlock()
@@ -143,25 +175,33 @@ func (s *set) connect(r Request, g *check.Guard) {
 		delete(sets, s)
 		return
 	}
-	s.connected, s.twin = true, s.findTwin()
+	s.logins = newLoginCheck(began, loginTo(s.cluster, spec.Connector.(Connector)))
+	s.connected, s.duplicate = true, s.findDuplicate()
 }
 
 // retire is called with mu held.
 func (s *set) retire() {
 	s.retired = true
-	if shared[s.digest] = slices.DeleteFunc(shared[s.digest], func(other *set) bool { return other == s }); len(shared[s.digest]) == 0 {
+	shared[s.digest] = slices.DeleteFunc(shared[s.digest], func(other *set) bool { return other == s })
+	if len(shared[s.digest]) == 0 {
 		delete(shared, s.digest)
 	}
 }
 
-func (s *set) leave(h *holder, contacts string) {
+// release is called when a session is closed.
+func (s *set) release(h *handle, contacts string) {
+	mu.Lock()
+	churn.closed(contacts, h.opened, time.Now())
+	mu.Unlock()
+	s.leave(h)
+}
+
+// leave removes h, and closes the connections or lets them linger if it was the last.
+func (s *set) leave(h *handle) {
 	now := time.Now()
 	mu.Lock()
-	delete(s.holders, h)
-	last := s.connected && len(s.holders) == 0
-	if s.connected {
-		churn.closed(contacts, h.opened, now)
-	}
+	delete(s.handles, h)
+	last := s.connected && len(s.handles) == 0
 	if last && slices.Contains(shared[s.digest], s) && reconnects.closed(s.digest, now) {
 		var timer *time.Timer
 		timer = time.AfterFunc(lingerTime, func() { closeIf(func(idle *set) bool { return idle.linger == timer }) })
@@ -173,8 +213,13 @@ func (s *set) leave(h *holder, contacts string) {
 	}
 	mu.Unlock()
 	if last {
-		s.cluster.Close()
+		s.close()
 	}
+}
+
+func (s *set) close() {
+	s.logins.close()
+	s.cluster.Close()
 }
 
 // CloseIdle closes the connections that linger with no session, and forgets
@@ -200,6 +245,6 @@ func closeIf(match func(*set) bool) {
 	}
 	mu.Unlock()
 	for _, s := range idle {
-		s.cluster.Close()
+		s.close()
 	}
 }

@@ -28,8 +28,8 @@ func Snapshot() []Set {
 	mu.Lock()
 	for s := range sets {
 		if s.connected {
-			sessions := make([]Session, 0, len(s.holders))
-			for h := range s.holders {
+			sessions := make([]Session, 0, len(s.handles))
+			for h := range s.handles {
 				sessions = append(sessions, Session{h.keyspace, h.opened, h.callSite})
 			}
 			snapshot = append(snapshot, Set{s.cluster, s.opener.opened, sessions})

@@ -25,7 +25,7 @@ import (
 func TestMain(m *testing.M) {
 	status := m.Run()
 	pool.CloseIdle()
-	if err := goleak.Find(); err != nil && status == 0 {
+	if err := goleak.Find(testkit.DriverLeaks()...); err != nil && status == 0 {
 		fmt.Fprintln(os.Stderr, err)
 		status = 1
 	}

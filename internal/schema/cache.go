@@ -27,18 +27,22 @@ const (
 // concurrent use. Loads run under the cache's own context, so a caller that
 // gives up fails no other.
 type Cache struct {
-	ctx      context.Context
-	source   Source
-	kind     func() server.Kind
-	patience time.Duration
-	entries  *otter.Cache[name, *Entry]
+	ctx     context.Context
+	source  Source
+	kind    func() server.Kind
+	timeout time.Duration
+	entries *otter.Cache[name, *Entry]
 	// keyspaces holds when each was last seen to exist.
 	keyspaces *otter.Cache[string, keyspaceEntry]
 	loads     singleflight.Group
 
 	epoch   atomic.Uint64 // counts suspected changes
 	ticks   atomic.Uint64
-	version atomic.Pointer[string]
+	version versionWatch
+	// evicted is set once the cache has had to forget a table.
+	evicted atomic.Bool
+	// untracked is one more than the epoch of the first NoteUntracked, or zero.
+	untracked atomic.Uint64
 }
 
 type (
@@ -58,7 +62,7 @@ type Entry struct {
 	Replication map[string]string
 	// Fingerprint is equal in every process that sees the same table.
 	Fingerprint string
-	// Replaced is set if this process has known the table in another form.
+	// Replaced is set if this process may have known the table in another form.
 	Replaced bool
 
 	cache    *Cache
@@ -70,19 +74,37 @@ type Entry struct {
 }
 
 // NewCache returns an empty cache that loads until ctx ends. Nobody waits for a
-// load longer than patience, if that is positive.
-func NewCache(ctx context.Context, source Source, kind func() server.Kind, patience time.Duration) *Cache {
-	return &Cache{
-		ctx: ctx, source: source, kind: kind, patience: patience,
-		keyspaces: otter.Must(&otter.Options[string, keyspaceEntry]{MaximumSize: 10_000}),
-		entries: otter.Must(&otter.Options[name, *Entry]{MaximumWeight: cacheBytes, Weigher: func(n name, e *Entry) uint32 {
-			weight := 512 + len(n.keyspace) + len(n.table)
-			if e.Table != nil {
-				weight += 256 * len(e.Table.Columns)
+// load longer than timeout, if that is positive.
+func NewCache(ctx context.Context, source Source, kind func() server.Kind, timeout time.Duration) *Cache {
+	c := &Cache{ctx: ctx, source: source, kind: kind, timeout: timeout}
+	c.version.expired = time.Now()
+	c.keyspaces = otter.Must(&otter.Options[string, keyspaceEntry]{MaximumSize: 10_000})
+	c.entries = otter.Must(&otter.Options[name, *Entry]{
+		MaximumWeight: cacheBytes,
+		Weigher:       weigh,
+		OnAtomicDeletion: func(deletion otter.DeletionEvent[name, *Entry]) {
+			if deletion.WasEvicted() {
+				c.evicted.Store(true)
 			}
-			return uint32(weight)
-		}}),
+		},
+	})
+	return c
+}
+
+func weigh(n name, e *Entry) uint32 {
+	weight := 512 + len(n.keyspace) + len(n.table)
+	if e.Table != nil {
+		weight += 256 * len(e.Table.Columns)
 	}
+	return uint32(weight)
+}
+
+// limit bounds a wait for the server.
+func (c *Cache) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	if c.timeout <= 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, c.timeout)
 }
 
 // Cached returns a table's entry if that takes no wait, and otherwise nil.
@@ -131,11 +153,8 @@ func (c *Cache) await(ctx context.Context, n name) *Entry {
 	// A load that began before a suspected change cannot answer for after it.
 	epoch := c.epoch.Load()
 	key := strconv.FormatUint(epoch, 36) + strconv.Quote(n.keyspace) + n.table
-	if c.patience > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, c.patience)
-		defer cancel()
-	}
+	ctx, cancel := c.limit(ctx)
+	defer cancel()
 	select {
 	case result := <-c.loads.DoChan(key, func() (any, error) { return c.load(n, epoch), nil }):
 		return result.Val.(*Entry)
@@ -148,7 +167,8 @@ func (c *Cache) load(n name, epoch uint64) *Entry {
 	fresh := &Entry{cache: c, name: n}
 	table, err := Load(c.ctx, c.source, c.kind(), n.keyspace, n.table)
 	if table != nil {
-		if fresh.Replication, err = LoadReplication(c.ctx, c.source, n.keyspace); err == nil {
+		fresh.Replication, err = LoadReplication(c.ctx, c.source, n.keyspace)
+		if err == nil {
 			fresh.Table, fresh.Fingerprint = table, fingerprint(table, fresh.Replication)
 		}
 	}
@@ -163,6 +183,8 @@ func (c *Cache) load(n name, epoch uint64) *Entry {
 		case found:
 			fresh.Replaced = old.Replaced || old.Table != nil
 			old.stale.Store(true)
+		default:
+			fresh.Replaced = c.evicted.Load()
 		}
 		age := uint64(maxAge)
 		if err != nil {
@@ -187,6 +209,21 @@ func fingerprint(t *Table, replication map[string]string) string {
 
 // Invalidate has each table read again before its next use.
 func (c *Cache) Invalidate() { c.epoch.Add(1) }
+
+// NoteUntracked records that the driver may have prepared a text whose tables
+// are not tracked through an Entry. The driver keeps that text's types for as
+// long as its connections last, whatever happens to the tables.
+func (c *Cache) NoteUntracked() {
+	if c.untracked.Load() == 0 {
+		c.untracked.CompareAndSwap(0, c.epoch.Load()+1)
+	}
+}
+
+// UntrackedStale reports whether the schema may have changed since the first NoteUntracked.
+func (c *Cache) UntrackedStale() bool {
+	first := c.untracked.Load()
+	return first != 0 && c.epoch.Load() >= first
+}
 
 // Generation grows whenever the schema may have changed, and on YCQL, which does not tell, with age.
 func (c *Cache) Generation() uint64 {
@@ -213,25 +250,4 @@ func (c *Cache) HasKeyspace(ctx context.Context, keyspace string) bool {
 func (c *Cache) Replication(keyspace string) map[string]string {
 	known, _ := c.keyspaces.GetIfPresent(keyspace)
 	return known.replication
-}
-
-// Tick ages the entries, and asks Cassandra whether the schema has changed.
-// Schema events are no substitute: drivers do not
-// pass on those of tables, and callers can turn them off.
-func (c *Cache) Tick() {
-	c.ticks.Add(1)
-	c.Version(c.ctx)
-}
-
-// Version returns Cassandra's schema version, or "" if it cannot be had, and
-// invalidates the cache when it has changed.
-func (c *Cache) Version(ctx context.Context) (version string) {
-	const text = "SELECT schema_version FROM system.local WHERE key = 'local'"
-	if c.kind() == server.YCQL || c.source.Select(ctx, text, nil, func(scan func(...any)) { scan(&version) }) != nil {
-		return ""
-	}
-	if last := c.version.Swap(&version); last == nil || *last != version {
-		c.Invalidate()
-	}
-	return version
 }

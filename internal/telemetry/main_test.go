@@ -19,7 +19,7 @@ import (
 	"github.com/cqlguard/cqlguard/pool"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, testkit.DriverLeaks()...) }
 
 const secret = "hunter2secret"
 

@@ -21,7 +21,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// gocql sleeps for 10 s when Cassandra 5.0 announces a node, and Close does not wake it.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/gocql/gocql.(*Session).handleNodeUp"))
+	goleak.VerifyTestMain(m, testkit.DriverLeaks()...)
 }
 
 var must = testkit.Must

@@ -2,8 +2,8 @@ package registry
 
 import "github.com/cqlguard/cqlguard/internal/telemetry"
 
-// census feeds the gauges, which cover the whole process.
-func census() telemetry.Census {
+// readGauges feeds the gauges, which cover the whole process.
+func readGauges() telemetry.Census {
 	c := telemetry.Census{Sessions: map[string]int64{}, Connections: map[string]int64{}, Breakers: map[telemetry.Breaker]int64{}}
 	for _, set := range Snapshot() {
 		for _, session := range set.Sessions {
