@@ -42,7 +42,8 @@ type Config struct {
 	// WriteOnce promises that no row is written twice within minutes, by anyone. A
 	// request that got no answer is then sent again even where the server sets the
 	// timestamps, as YCQL does. Without the promise its writes fail there, since
-	// it could land late and undo a newer write.
+	// it could land late and undo a newer write. It also promises that writes to
+	// different rows may go in any order on a YCQL table with a unique index.
 	WriteOnce bool
 }
 

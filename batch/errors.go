@@ -23,7 +23,8 @@ var (
 )
 
 // ErrSchemaChanged fails a queued write whose table now has another key, or
-// other types for its values. The write was not applied, and can be made again.
+// other types for its values. The write can be made again: it was not applied,
+// unless it is idempotent and its WriteError has MaybeApplied set.
 var ErrSchemaChanged = engine.ErrSchemaChanged
 
 // ValueError refuses a value that does not fit its marker. Its Err is the driver's.

@@ -28,6 +28,7 @@ type Writer struct {
 	memory  *semaphore.Weighted
 	blocked atomic.Int32  // callers that wait for memory
 	limiter *rate.Limiter // nil without a limit
+	tables  sync.Map      // the *schema.Entry for the first element of a write's Path
 	// sending bounds every request, and ends if Close runs out of time.
 	sending context.Context
 	abort   context.CancelCauseFunc
@@ -134,6 +135,9 @@ func (w *Writer) Submit(ctx context.Context, done func(error), statement string,
 	wr := &write{done: done, stamp: time.Now().UnixMicro()}
 	if err := w.session.Capture(ctx, &wr.Write, statement, values, w.config.NullsAsUnset); err != nil {
 		return err
+	}
+	if !w.config.WriteOnce && w.hasUniqueIndex(ctx, wr) {
+		wr.Depth = 1 // it waits for every earlier write to the table
 	}
 	wr.bytes, wr.memory = wr.Bytes(), min(writeOverhead+wr.Memory(), w.config.MaxBufferedBytes)
 	if !w.memory.TryAcquire(int64(wr.memory)) {

@@ -199,7 +199,7 @@ func (c *Cache) load(n name, epoch uint64) *Entry {
 
 func fingerprint(t *Table, replication map[string]string) string {
 	hash := fnv.New64a()
-	_, _ = fmt.Fprint(hash, t.ID, t.DefaultTTL, t.Transactional, t.NotCassandra, t.Indexes, replication)
+	_, _ = fmt.Fprint(hash, t.ID, t.DefaultTTL, t.Transactional, t.NotCassandra, t.HasUniqueIndex, t.Indexes, replication)
 	for _, name := range slices.Sorted(maps.Keys(t.Columns)) {
 		column := t.Columns[name]
 		_, _ = fmt.Fprintf(hash, "%#v %d", *column, slices.Index(t.PartitionKey, column))

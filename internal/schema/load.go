@@ -88,11 +88,17 @@ func (l loader) options(ctx context.Context, kind server.Kind) error {
 	return err
 }
 
-func (l loader) indexes(ctx context.Context, _ server.Kind) error {
-	return l.rows(ctx, "index_name, options", "indexes", func(scan func(...any)) {
-		var name string
-		var options map[string]string
-		scan(&name, &options)
+func (l loader) indexes(ctx context.Context, kind server.Kind) error {
+	var name string
+	var options map[string]string
+	var unique bool
+	selectors, dest := "index_name, options", []any{&name, &options}
+	if kind == server.YCQL {
+		selectors, dest = selectors+", is_unique", append(dest, &unique)
+	}
+	return l.rows(ctx, selectors, "indexes", func(scan func(...any)) {
+		scan(dest...)
+		l.table.HasUniqueIndex = l.table.HasUniqueIndex || unique
 		// YCQL puts the hashed columns in parentheses if there are several.
 		target, hashed := options["target"], 1
 		if inner, rest, _ := strings.Cut(target, ")"); strings.HasPrefix(inner, "(") {

@@ -41,6 +41,7 @@ type Table struct {
 	DefaultTTL     int // seconds
 	View           bool
 	Transactional  bool // YCQL's transactions = {'enabled': true}
+	HasUniqueIndex bool // only on YCQL
 	NotCassandra   bool // it was read from YCQL, or before the kind of server was known
 }
 

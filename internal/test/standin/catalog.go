@@ -238,8 +238,8 @@ func newIndex(base *table, d *cql.Definition) (*table, error) {
 	var hashed, ranged []string
 	for _, target := range d.Targets {
 		switch {
-		case target.JSONPath || d.Unique:
-			return nil, lacks("unique and jsonb indexes")
+		case target.JSONPath:
+			return nil, lacks("jsonb indexes")
 		case target.Hash:
 			hashed = append(hashed, target.Column)
 		default:

@@ -1,6 +1,7 @@
 package standin
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
@@ -34,6 +35,22 @@ func (p *plan) implies(predicate []cql.Relation) bool {
 		}
 	}
 	return true
+}
+
+// checkUnique refuses a row's new state if another row has the same values in a unique index.
+func (t *table) checkUnique(changed *row) error {
+	for _, index := range t.indexes {
+		if !index.definition.Unique || !changed.live() {
+			continue
+		}
+		for other := range t.scan(&row{}, route.MaxHash) {
+			differs := func(c cql.IndexTarget) bool { return !bytes.Equal(t.get(changed, c.Column), t.get(other, c.Column)) }
+			if t.order(changed, other) != 0 && !slices.ContainsFunc(index.definition.Targets, differs) {
+				return qlError(executionError, "Duplicate value disallowed by unique index %s", index.name)
+			}
+		}
+	}
+	return nil
 }
 
 // withRows returns a copy of an index that holds the matching rows of its table, in the index's order.

@@ -113,7 +113,7 @@ func (c *Cluster) describe(t, system *table) {
 		if len(t.definition.Include) > 0 {
 			options["include"] = strings.Join(t.definition.Include, ", ")
 		}
-		system.add(t.keyspace, t.base.name, t.name, "COMPOSITES", options, t.base.id, t.id, transactions, false)
+		system.add(t.keyspace, t.base.name, t.name, "COMPOSITES", options, t.base.id, t.id, transactions, t.definition.Unique)
 	case system.name == "tables" && t.base == nil:
 		system.add(t.keyspace, t.name, t.id, t.defaultTTL, []string{"compound"}, transactions)
 	case system.name == "columns" && t.base == nil:

@@ -180,6 +180,9 @@ func (b bound) apply(r *row) error {
 		}
 		put(c.name, value)
 	}
+	if err := b.table.checkUnique(&row{hash: r.hash, key: r.key, cells: cells}); err != nil {
+		return err
+	}
 	r.cells = cells
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	fork "github.com/yugabyte/gocql"
 
@@ -121,7 +122,7 @@ func TestYCQLWriterOrdersTwoSpellingsOfOneKey(t *testing.T) {
 	c := start(t, "CREATE TABLE ks.t (k timestamp PRIMARY KEY, v int)")
 	c.Intercept(func(r standin.Request) standin.Fault {
 		if r.Kind == standin.Write && (strings.Contains(r.Text, "-0800") || len(r.Values) > 1) {
-			return standin.Fault{Delay: testkit.Timeout / 200}
+			return standin.Fault{Delay: 300 * time.Millisecond}
 		}
 		return standin.Fault{}
 	})
@@ -132,6 +133,24 @@ func TestYCQLWriterOrdersTwoSpellingsOfOneKey(t *testing.T) {
 	must(t, w.Write(t.Context(), "DELETE FROM t WHERE k = '2024-03-01 04:00:00Z'"))
 	must(t, w.Close(t.Context()))
 	testkit.Equal(t, "rows left", c.plain.Query("SELECT v FROM t").Iter().NumRows(), 0)
+}
+
+func TestYCQLWriterOrdersRowsThatShareAUniqueIndex(t *testing.T) {
+	c := start(t,
+		"CREATE TABLE ks.users (id int PRIMARY KEY, name text) WITH transactions = {'enabled': true}",
+		"CREATE UNIQUE INDEX names ON ks.users (name)",
+		"INSERT INTO ks.users (id, name) VALUES (0, 'taken')")
+	c.Intercept(func(r standin.Request) standin.Fault {
+		if r.Kind == standin.Write && strings.HasPrefix(r.Text, "DELETE") {
+			return standin.Fault{Delay: 300 * time.Millisecond}
+		}
+		return standin.Fault{}
+	})
+	w, err := batch.NewWriter(c.wrapped, batch.Config{MaxStatements: 1})
+	must(t, err)
+	must(t, w.Write(t.Context(), "DELETE FROM users WHERE id = ?", 0))
+	must(t, w.Write(t.Context(), "INSERT INTO users (id, name) VALUES (?, ?)", 1, "taken"))
+	must(t, w.Close(t.Context()))
 }
 
 func TestYCQLDistinctIsNotSplit(t *testing.T) {
