@@ -59,7 +59,8 @@ func (c *cassandra) noWarnings(t *testing.T) {
 			}
 		}
 		must(t, w.Flush(t.Context()))
-		if requests = w.Stats().Requests - requests; requests > 2*uint64(shape.mostRequests) {
+		requests = w.Stats().Requests - requests
+		if requests > 2*uint64(shape.mostRequests) {
 			t.Errorf("%+v took %d requests", shape, requests)
 		}
 	}

@@ -153,7 +153,8 @@ func TestModelOnCassandra(t *testing.T) {
 		faults.landLate()
 		compareWithSequential(t, plain, writes)
 	}
-	if t.Log("faults:", faults.injected); len(faults.injected) != 4 {
+	t.Log("faults:", faults.injected)
+	if len(faults.injected) != 4 {
 		t.Error("a kind of fault never came up")
 	}
 }

@@ -47,7 +47,8 @@ func (o *order) enter(wr *write) bool {
 			l = o.newLock()
 			o.locks[key] = l
 		}
-		if wr.locks[step] = l; len(l.waiting) > 0 || !l.grant(wr.excludes(step)) {
+		wr.locks[step] = l
+		if len(l.waiting) > 0 || !l.grant(wr.excludes(step)) {
 			l.waiting = append(l.waiting, wr)
 			wr.waits++
 		}
@@ -64,7 +65,8 @@ func (o *order) leave(wr *write, released func(*write)) {
 			next := l.waiting[0]
 			l.waiting[0], l.waiting = nil, l.waiting[1:]
 			next.stamp = max(next.stamp, l.stamp+1)
-			if next.waits--; next.waits == 0 {
+			next.waits--
+			if next.waits == 0 {
 				released(next)
 			}
 		}

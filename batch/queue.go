@@ -64,7 +64,7 @@ func (q *queue) add(wr *write, hurry bool) {
 	q.file(l)
 }
 
-// file puts a lane in the list that it belongs in.
+// file puts a lane in the due list or the lingering list, as its writes require.
 func (q *queue) file(l *lane) {
 	switch {
 	case l.writes == 0:
@@ -140,18 +140,18 @@ type batch struct {
 	lane          *lane
 	writes        []*write
 	weight, bytes int
-	// stamp is the earliest timestamp that suits each write without its own, and era is theirs.
-	stamp int64
-	era   uint64
+	// stamp is the earliest timestamp that suits each write without its own, and generation is theirs.
+	stamp      int64
+	generation uint64
 }
 
 func (b *batch) admits(wr *write) bool {
-	return len(b.writes) == 0 || b.bytes+wr.bytes <= maxRequestBytes && (wr.OwnTimestamp || b.era == 0 || b.era == wr.era)
+	return len(b.writes) == 0 || b.bytes+wr.bytes <= maxRequestBytes && (wr.OwnTimestamp || b.generation == 0 || b.generation == wr.generation)
 }
 
 func (b *batch) add(wr *write) {
 	b.writes, b.weight, b.bytes = append(b.writes, wr), b.weight+wr.Weight, b.bytes+wr.bytes
 	if !wr.OwnTimestamp {
-		b.stamp, b.era = max(b.stamp, wr.stamp), wr.era
+		b.stamp, b.generation = max(b.stamp, wr.stamp), wr.generation
 	}
 }

@@ -84,7 +84,8 @@ func (d *delivery) attempt(writes []*write, stamp int64, retry bool) engine.Outc
 func (d *delivery) record(o engine.Outcome, halvings int, retry bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.stats.Requests++; retry {
+	d.stats.Requests++
+	if retry {
 		d.stats.Retries++
 	}
 	switch l := d.lane; {
@@ -96,7 +97,8 @@ func (d *delivery) record(o engine.Outcome, halvings int, retry bool) {
 		if now.Sub(l.lastFailure) > d.config.RetryFor {
 			l.failingSince = now
 		}
-		if l.lastFailure = now; d.failingSince.IsZero() {
+		l.lastFailure = now
+		if d.failingSince.IsZero() {
 			d.failingSince = now
 		}
 		if !o.Divisible && (o.Class == fault.Overloaded || o.Class == fault.Unclear || o.Class == fault.Broken) {

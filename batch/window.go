@@ -11,7 +11,8 @@ type window struct {
 
 func (w *window) succeeded() { w.size = min(w.size+1/w.size, w.most) }
 
-// congested takes the halvings at the time when the request was sent.
+// congested halves the window, unless that has happened since the request was sent.
+// Its argument is the count of halvings at that time.
 func (w *window) congested(halvings int) {
 	if halvings == w.halvings {
 		w.size = max(w.size/2, 1)

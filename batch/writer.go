@@ -45,22 +45,22 @@ type Writer struct {
 	stats    Stats
 	// finished is the highest timestamp of a finished write.
 	finished int64
-	// era grows when a write with its own timestamp queues behind others. A batch
-	// keeps to one era, or those others would get the time of a later write.
-	era uint64
+	// generation grows when a write with its own timestamp queues behind others. A batch
+	// keeps to one generation, or those others would get the timestamp of a later write.
+	generation uint64
 }
 
 // write is an accepted write.
 type write struct {
 	engine.Write
-	done          func(error)
-	number, era   uint64
-	bytes, memory int
-	// stamp is the least timestamp that it may be sent with, and then the last that it was.
+	done               func(error)
+	number, generation uint64
+	bytes, memory      int
+	// stamp is the lowest timestamp that it may be sent with. Once sent, it is the timestamp of its last attempt.
 	stamp int64
 
 	locks [3]*lock
-	waits int // for that many of them
+	waits int // how many of the locks it is still waiting for
 
 	maybeApplied bool
 	failure      *WriteError
@@ -98,7 +98,7 @@ func NewWriter(session Session, config Config) (*Writer, error) {
 	}
 	config = config.withDefaults(core.Cluster.Topology.Kind(), len(core.Cluster.Topology.Nodes()))
 	w := &Writer{
-		session: core, config: config, memory: semaphore.NewWeighted(int64(config.MaxBufferedBytes)), era: 1,
+		session: core, config: config, memory: semaphore.NewWeighted(int64(config.MaxBufferedBytes)), generation: 1,
 		order:  order{locks: map[uint64]*lock{}},
 		window: window{size: float64(config.MaxInFlight), most: float64(config.MaxInFlight)},
 	}
@@ -145,7 +145,8 @@ func (w *Writer) Submit(ctx context.Context, done func(error), statement string,
 		w.blocked.Add(1)
 		w.hurry()
 		err := w.memory.Acquire(ctx, int64(wr.memory))
-		if w.blocked.Add(-1); err != nil {
+		w.blocked.Add(-1)
+		if err != nil {
 			return err
 		}
 	}
@@ -166,12 +167,12 @@ func (w *Writer) accept(wr *write) error {
 		return fmt.Errorf("%w; one is: %w", ErrTooManyFailures, w.failures.list[0])
 	}
 	w.stats.Accepted++
-	wr.number, wr.era, wr.stamp = w.stats.Accepted, w.era, max(wr.stamp, w.finished+1)
+	wr.number, wr.generation, wr.stamp = w.stats.Accepted, w.generation, max(wr.stamp, w.finished+1)
 	if w.order.enter(wr) {
 		w.enqueue(wr, w.blocked.Load() > 0)
 		w.dispatch()
 	} else if wr.OwnTimestamp {
-		w.era++
+		w.generation++
 	}
 	return nil
 }
@@ -215,7 +216,8 @@ func (w *Writer) hurryLocked() {
 func (w *Writer) finish(b *batch) *batch {
 	memory := 0
 	for _, wr := range b.writes {
-		switch memory += wr.memory; {
+		memory += wr.memory
+		switch {
 		case wr.done == nil:
 		case wr.failure == nil:
 			wr.done(nil)
@@ -228,7 +230,8 @@ func (w *Writer) finish(b *batch) *batch {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, wr := range b.writes {
-		if w.finished = max(w.finished, wr.stamp); wr.failure == nil {
+		w.finished = max(w.finished, wr.stamp)
+		if wr.failure == nil {
 			w.stats.Acknowledged++
 		} else {
 			w.stats.Failed++

@@ -18,7 +18,8 @@ func Elements(data []byte, t Type) ([][]byte, bool) {
 	items := make([][]byte, count)
 	for i := range items {
 		var ok bool
-		if items[i], data, ok = NextElement(data); !ok {
+		items[i], data, ok = NextElement(data)
+		if !ok {
 			return nil, false
 		}
 	}

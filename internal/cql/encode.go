@@ -145,7 +145,8 @@ func encodeDecimal(s string) ([]byte, bool) {
 	var exponent int64
 	if e := strings.IndexAny(s, "eE"); e >= 0 {
 		var err error
-		if exponent, err = strconv.ParseInt(s[e+1:], 10, 16); err != nil {
+		exponent, err = strconv.ParseInt(s[e+1:], 10, 16)
+		if err != nil {
 			return nil, false
 		}
 		s = s[:e]
@@ -162,14 +163,16 @@ func encodeCollection(terms []*Term, t Type) ([]byte, bool) {
 	items, size := make([][]byte, len(terms)), 4
 	for i, term := range terms {
 		var ok bool
-		if items[i], ok = Encode(term, t.Args[i%width]); !ok {
+		items[i], ok = Encode(term, t.Args[i%width])
+		if !ok {
 			return nil, false
 		}
 		size += 4 + len(items[i])
 	}
 	if t.Kind != List && len(items) > width {
 		var ok bool
-		if items, ok = sortEntries(terms, items, width, t.Args[0].Kind); !ok {
+		items, ok = sortEntries(terms, items, width, t.Args[0].Kind)
+		if !ok {
 			return nil, false
 		}
 	}

@@ -148,7 +148,8 @@ func TestVarIntSetsAreSorted(t *testing.T) {
 			}
 			got = append(got, n.Int64())
 		}
-		if slices.Sort(want); !slices.Equal(got, want) {
+		slices.Sort(want)
+		if !slices.Equal(got, want) {
 			r.Fatalf("got %v, want %v", got, want)
 		}
 	})

@@ -137,7 +137,8 @@ func scanQuoted(s string, kind tokenKind) (tokenKind, int) {
 		if n < 0 {
 			return unclosedToken, len(s)
 		}
-		if i += n + 1; at(s, i) != s[0] {
+		i += n + 1
+		if at(s, i) != s[0] {
 			return kind, i
 		}
 	}
@@ -269,7 +270,8 @@ func hasDesignators(s, letters string) bool {
 		if n == 0 || letter < 0 {
 			return false
 		}
-		if s, letters = s[n+1:], letters[letter+1:]; s == "" {
+		s, letters = s[n+1:], letters[letter+1:]
+		if s == "" {
 			return true
 		}
 	}

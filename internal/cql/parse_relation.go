@@ -8,7 +8,8 @@ func (p *parser) where(s *Statement) {
 
 // conditions parses the IF clause of a write, if one comes next.
 func (p *parser) conditions(s *Statement) {
-	if s.Conditional = p.keyword("if"); !s.Conditional {
+	s.Conditional = p.keyword("if")
+	if !s.Conditional {
 		return
 	}
 	exists, notExists := p.is("exists"), p.is("not") && p.peek().is(p.text, "exists")
@@ -163,7 +164,8 @@ func (p *parser) otherPredicate() bool {
 		p.require("and")
 		p.value()
 	case p.keyword("is"):
-		if p.keyword("not"); !p.accept(nullToken) {
+		p.keyword("not")
+		if !p.accept(nullToken) {
 			p.fail("expected NULL")
 		}
 	default:

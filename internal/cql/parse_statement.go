@@ -222,7 +222,8 @@ func (p *parser) insert(s *Statement) {
 	s.Kind = Insert
 	p.require("into")
 	p.table(s)
-	if s.JSON = p.keyword("json"); s.JSON {
+	s.JSON = p.keyword("json")
+	if s.JSON {
 		s.JSONValue = p.parameter(stringToken)
 		if p.keyword("default") && !p.accept(nullToken) {
 			p.require("unset")
@@ -297,7 +298,8 @@ func (p *parser) writeTail(s *Statement) {
 }
 
 func (p *parser) returnsStatus(s *Statement) {
-	if s.ReturnsStatus = p.keyword("returns"); s.ReturnsStatus {
+	s.ReturnsStatus = p.keyword("returns")
+	if s.ReturnsStatus {
 		p.require("status", "as", "row")
 	}
 }

@@ -153,7 +153,8 @@ func (p *parser) marker() *Term {
 	t := p.open(Marker)
 	t.Index = len(p.markers)
 	if named && p.tok.kind == integerToken {
-		if t.Name = p.source(); t.Name != strconv.Itoa(t.Index+1) {
+		t.Name = p.source()
+		if t.Name != strconv.Itoa(t.Index+1) {
 			p.fail("numbered markers are out of order")
 		}
 		p.numbered = true
@@ -173,8 +174,11 @@ func (p *parser) braces() *Term {
 	for more := p.tok.kind != '}'; more; more = p.accept(',') {
 		if t.Kind == UDTTerm {
 			t.Fields = append(t.Fields, p.name())
-		} else if p.add(t, p.expression()); len(t.Items) == 1 && p.tok.kind == ':' {
-			t.Kind = MapTerm
+		} else {
+			p.add(t, p.expression())
+			if len(t.Items) == 1 && p.tok.kind == ':' {
+				t.Kind = MapTerm
+			}
 		}
 		if t.Kind != SetTerm {
 			p.expect(':')
@@ -289,7 +293,8 @@ func (p *parser) subscript(t *Term) form {
 		p.add(t, p.value())
 	}
 	if p.accept(rangeToken) {
-		if step = partForm; p.tok.kind != ']' {
+		step = partForm
+		if p.tok.kind != ']' {
 			p.add(t, p.value())
 		}
 	}

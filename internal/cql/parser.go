@@ -133,7 +133,8 @@ func (p *parser) exceed(limit int, unit string) {
 func (p *parser) decline() { panic(&SyntaxError{p.tok.start, ErrNotAnalysed.Error(), ErrNotAnalysed}) }
 
 func (p *parser) descend() {
-	if p.depth++; p.depth > MaxDepth {
+	p.depth++
+	if p.depth > MaxDepth {
 		p.exceed(MaxDepth, "levels of nesting")
 	}
 }
@@ -152,7 +153,8 @@ func (p *parser) advance() {
 	p.end = p.tok.end
 	for {
 		p.tok = scan(p.text, p.tok.end)
-		if p.tokens++; p.tokens > MaxTokens {
+		p.tokens++
+		if p.tokens > MaxTokens {
 			p.exceed(MaxTokens, "tokens")
 		}
 		switch p.tok.kind {

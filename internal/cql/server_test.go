@@ -89,7 +89,8 @@ func TestEncodeMatchesCassandra(t *testing.T) {
 			t.Fatalf("%s: %v", typ, err)
 		}
 		for i := range want {
-			if compared++; !bytes.Equal(got[i], want[i]) {
+			compared++
+			if !bytes.Equal(got[i], want[i]) {
 				t.Errorf("%s: the server has %x, Encode gives %x", selectors[i], []byte(got[i]), want[i])
 			}
 		}

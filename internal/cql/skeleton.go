@@ -18,7 +18,8 @@ func Skeleton(dst []byte, constants []Term, text string) (_ []byte, _ []Term, ok
 			return dst, constants, false
 		}
 		// No token starts with a kind's byte. The sign counts since `c -1` is a subtraction.
-		if dst = append(append(dst, text[done:t.start]...), byte(t.kind)); text[t.start] == '-' {
+		dst = append(append(dst, text[done:t.start]...), byte(t.kind))
+		if text[t.start] == '-' {
 			dst = append(dst, byte(endToken))
 		}
 		done = t.end

@@ -55,7 +55,8 @@ func Resolve(parsed *cql.Statement, keyspace string, lookup func(keyspace, table
 		if part.Table.Keyspace != "" {
 			s.Keyspace = part.Table.Keyspace
 		}
-		if s.Schema = lookup(s.Keyspace, part.Table.Name); s.Schema != nil {
+		s.Schema = lookup(s.Keyspace, part.Table.Name)
+		if s.Schema != nil {
 			s.resolve()
 		}
 		resolved[i] = s

@@ -9,7 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
-// comparison is the room in which two values are compared.
+// comparison holds the reusable buffers for comparing two values.
 type comparison struct {
 	old, next elements
 	matched   []bool // by element of old
@@ -23,7 +23,7 @@ type difference struct {
 	endsCycle      bool // see tombstoneCycle
 }
 
-// operand is a collection in the making.
+// operand is an encoded collection that is still being built.
 type operand struct {
 	count int
 	data  []byte
@@ -65,7 +65,7 @@ func (c *comparison) lists() Reason {
 // keyed compares sets or maps. Their elements come in any order, but most often in the same.
 func (c *comparison) keyed(isMap bool) Reason {
 	old, next := &c.old, &c.next
-	// Which of two values for a key wins is the server's affair.
+	// If a key is repeated, only the server knows which value it keeps.
 	if isMap && !old.buildIndex() {
 		return Elements
 	}
@@ -88,7 +88,7 @@ func (c *comparison) keyed(isMap bool) Reason {
 		if found >= 0 {
 			c.matched[found], i = true, found+1
 		} else if most := c.kept + next.count() - j - 1; c.added.count*keptPerChanged > most && next.count() <= old.count() {
-			return NotCheaper // whatever follows, much is new and something is gone
+			return NotCheaper // too much has changed already, whatever the remaining elements are
 		}
 	}
 	for i, matched := range c.matched {

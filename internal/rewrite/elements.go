@@ -16,7 +16,7 @@ var seed = maphash.MakeSeed()
 const searchesBeforeIndex = 4
 
 // elements are those of an encoded collection. Comparing is much of what a
-// rewritten write costs the client, so they are places in data and not copies.
+// rewritten write costs the client, so they are offsets into data and not copies.
 type elements struct {
 	data   []byte
 	starts []uint32 // of each, and then the end
@@ -37,11 +37,13 @@ func (e *elements) split(data []byte, column *cql.Type) bool {
 	for rest := data[4:]; len(rest) > 0; {
 		e.starts = append(e.starts, uint32(len(data)-len(rest)))
 		var item []byte
-		if item, rest, _ = cql.NextElement(rest); item == nil || !anyBytes && !canonical(item, &column.Args[0]) {
+		item, rest, _ = cql.NextElement(rest)
+		if item == nil || !anyBytes && !canonical(item, &column.Args[0]) {
 			return false
 		}
 		if column.Kind == cql.Map {
-			if item, rest, _ = cql.NextElement(rest); item == nil {
+			item, rest, _ = cql.NextElement(rest)
+			if item == nil {
 				return false
 			}
 		}
@@ -63,7 +65,8 @@ func (e *elements) key(i int) []byte {
 
 // find returns the first element that has the key, or -1.
 func (e *elements) find(key []byte) int {
-	if e.searches++; len(e.index) == 0 && e.searches > searchesBeforeIndex {
+	e.searches++
+	if len(e.index) == 0 && e.searches > searchesBeforeIndex {
 		e.buildIndex()
 	}
 	if len(e.index) > 0 {

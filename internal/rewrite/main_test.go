@@ -161,7 +161,8 @@ func (c *sabotaged) Write(data []byte) (int, error) {
 			break
 		}
 		frame := c.pending[:size:size]
-		if c.pending = c.pending[size:]; c.passes(frame) {
+		c.pending = c.pending[size:]
+		if c.passes(frame) {
 			if _, err := c.Conn.Write(frame); err != nil {
 				return 0, err
 			}

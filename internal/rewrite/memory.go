@@ -15,8 +15,8 @@ import (
 // running, when each row was last written, and what its collections then held.
 // It is safe for concurrent use, and its zero value watches nothing.
 //
-// Tables are told apart by name alone, so a write to one cluster disturbs a
-// namesake on another. That costs an overwrite, whereas taking one cluster for
+// Tables are told apart by name alone, so a write to one cluster also counts against a
+// table of that name on another. That costs an overwrite, whereas taking one cluster for
 // two would cost data. Value.Origin keeps their values apart.
 type Memory struct {
 	generation atomic.Uint64
@@ -26,8 +26,8 @@ type Memory struct {
 	running   Counts
 	contested map[Scope]bool   // running scopes that have had two writes at once
 	held      map[Scope]*Write // exact scopes for which a change may be on its way
-	// The past is kept by hash, so it takes fixed room and is never evicted. Scopes
-	// that share a slot make each other more careful.
+	// The times of past writes are kept by hash, so they take fixed memory and are never
+	// evicted. A collision only causes an overwrite where a change would have done.
 	exact, wide *[slots]past
 	latest      int64 // the highest reading of a clock that can step back
 	values      *otter.Cache[Scope, *Value]
@@ -80,7 +80,7 @@ func (m *Memory) Watched(table Table, after, by uint64) bool {
 	return ok && generation.(uint64) > after && generation.(uint64) <= by
 }
 
-// Write is one call's stay in a Memory, from Begin to End.
+// Write is one call's writes, which a Memory tracks from Begin to End.
 type Write struct {
 	memory   *Memory
 	scopes   []Scope
@@ -124,7 +124,8 @@ func (m *Memory) Begin(scopes []Scope, timestamp int64) *Write {
 
 	wide := false
 	for _, s := range scopes {
-		if m.running[s]++; m.running[s] > 1 {
+		m.running[s]++
+		if m.running[s] > 1 {
 			m.contested[s] = true
 		}
 		w.follow(m.held[s])
@@ -277,7 +278,8 @@ func (w *Write) End(result Result) {
 		} else {
 			m.values.Invalidate(s)
 		}
-		if m.running[s]--; m.running[s] == 0 {
+		m.running[s]--
+		if m.running[s] == 0 {
 			delete(m.running, s)
 			delete(m.contested, s)
 		}

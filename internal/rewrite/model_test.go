@@ -105,7 +105,8 @@ func newModel(t *testing.T, at site, mode guard.CollectionMode, dialer gocql.Dia
 	t.Cleanup(m.plain.Close)
 
 	policy := under(mode)
-	if policy.Logger = slog.New(m.rewritten); mode == pairs {
+	policy.Logger = slog.New(m.rewritten)
+	if mode == pairs {
 		policy.Collections = ""
 	}
 	m.wrapped = at.connect(t, policy, func(cfg *driver.ClusterConfig) { cfg.Dialer = dialer })
@@ -356,7 +357,8 @@ func (m *model) toGot(r request) {
 }
 
 func (m *model) arm(r request) (payload map[string][]byte, retry gocql.RetryPolicy) {
-	if m.inject(r.fault); r.fault != none && !m.ycql {
+	m.inject(r.fault)
+	if r.fault != none && !m.ycql {
 		payload = faultMark
 	}
 	if r.retries {

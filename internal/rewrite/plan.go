@@ -1,5 +1,5 @@
 // Package rewrite turns the overwrite of a collection into an equal write of
-// what changed. [Plan] compares two values, [Compose] words the statement, and
+// what changed. [Plan] compares two values, [Compose] builds the statement, and
 // a [Memory] follows this process's writes to know the old value. None of it
 // touches the network.
 package rewrite
@@ -54,7 +54,8 @@ func Plan(before, after []byte, column cql.Type, kind server.Kind) (Change, Reas
 	default:
 		reason = c.keyed(column.Kind == cql.Map)
 	}
-	if reason = cmp.Or(reason, c.objection(kind)); reason != "" {
+	reason = cmp.Or(reason, c.objection(kind))
+	if reason != "" {
 		return Change{}, reason
 	}
 	change := Change{Kept: c.kept}

@@ -207,7 +207,8 @@ func TestTombstonesStayFew(t *testing.T) {
 		before := encode(typ, window...)
 		window = append(window[max(0, len(window)-size):], fmt.Sprint("item ", i))
 		change, reason := Plan(before, encode(typ, window...), typ, server.Cassandra)
-		if held += len(decode(change.Subtract, keys)); reason != "" {
+		held += len(decode(change.Subtract, keys))
+		if reason != "" {
 			held = 0
 		}
 		most, total = max(most, held), total+held

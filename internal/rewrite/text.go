@@ -32,7 +32,7 @@ type Text struct {
 	Parts  []int // the part of the source that each statement inside comes from
 }
 
-// Compose words a source with replacements, which are in text order.
+// Compose builds the statements for a source with replacements, which are in text order.
 //
 // Only an INSERT writes the row marker, and only an UPDATE can add, so an INSERT
 // becomes one of each. They are two texts for an entry of a batch, and otherwise
@@ -55,7 +55,7 @@ func Compose(source Source, replacements []Replacement, inBatch bool) []Text {
 	return []Text{c.take()}
 }
 
-// Select words the read of some columns of the one row that a part writes.
+// Select builds the read of some columns of the one row that a part writes.
 func Select(source Source, part int, columns []string) Text {
 	c := composer{Source: source, text: Text{Parts: []int{part}}}
 	c.write("SELECT ")
@@ -124,7 +124,8 @@ func (c *composer) inPlace(replacements []Replacement) {
 			n++
 		}
 		own := replacements[:n]
-		if replacements = replacements[n:]; n > 0 && part.Kind == cql.Insert {
+		replacements = replacements[n:]
+		if n > 0 && part.Kind == cql.Insert {
 			skip(part.Span)
 			c.both(own)
 			continue
@@ -164,7 +165,7 @@ func (c *composer) both(replacements []Replacement) {
 	c.update(replacements)
 }
 
-// insert words an INSERT without the columns that are replaced.
+// insert builds an INSERT without the columns that are replaced.
 func (c *composer) insert(replacements []Replacement) {
 	part := c.begin("INSERT INTO ", replacements[0].Part)
 	kept := slices.DeleteFunc(slices.Clone(part.Assignments), func(a cql.Assignment) bool {
@@ -183,7 +184,7 @@ func (c *composer) insert(replacements []Replacement) {
 	c.ttl(part)
 }
 
-// update words the UPDATE that goes with insert.
+// update builds the UPDATE that goes with insert.
 func (c *composer) update(replacements []Replacement) {
 	part := c.begin("UPDATE ", replacements[0].Part)
 	c.ttl(part)

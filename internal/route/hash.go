@@ -23,7 +23,7 @@ func PartitionHash(parts [][]byte, types []cql.Type) (uint16, bool) {
 	for i, part := range parts {
 		var ok bool
 		if types[i].IsCollection() || types[i].Kind == cql.UDT {
-			// Apart from key, which recursion would move to the heap.
+			// This buffer is separate from key, which the recursive call would otherwise move to the heap.
 			var flat []byte
 			flat, ok = appendFrozen(nil, part, types[i])
 			key = append(key, flat...)
@@ -92,13 +92,15 @@ func appendFrozen(key, value []byte, t cql.Type) ([]byte, bool) {
 	}
 	entries := slices.Collect(slices.Chunk(items, len(t.Args)))
 	if t.Kind != cql.List && len(entries) > 1 {
-		if entries, ok = sortEntries(entries, t.Args[0].Kind); !ok {
+		entries, ok = sortEntries(entries, t.Args[0].Kind)
+		if !ok {
 			return key, false
 		}
 	}
 	for _, entry := range entries {
 		for i, item := range entry {
-			if key, ok = appendFrozen(key, item, t.Args[i]); !ok {
+			key, ok = appendFrozen(key, item, t.Args[i])
+			if !ok {
 				return key, false
 			}
 		}

@@ -71,7 +71,8 @@ func newRow() row {
 
 // Add merges in one execution of s. The batch keeps references into values.
 func (b *Batch) Add(s *dml.Statement, values dml.Values) {
-	if s = Expand(s, values); s.Partition == nil {
+	s = Expand(s, values)
+	if s.Partition == nil {
 		return
 	}
 	if b.partitions == nil {
@@ -207,7 +208,8 @@ func (r *row) contentSize() int {
 		for _, c := range col.listItems {
 			count(c)
 		}
-		if size += cells; col.multiCell && (cells > 0 || col.deleted > r.deleted) {
+		size += cells
+		if col.multiCell && (cells > 0 || col.deleted > r.deleted) {
 			size += multiCellOverhead
 		}
 	}

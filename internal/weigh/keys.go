@@ -80,7 +80,8 @@ func appendKeys(keys []key, prefix key, restrictions []dml.Restriction, values d
 		}
 		for rest := skipCount(v.Bytes); ok && r.List && len(keys) < maxKeys; {
 			var item []byte
-			if item, rest, ok = cql.NextElement(rest); ok {
+			item, rest, ok = cql.NextElement(rest)
+			if ok {
 				keys = appendKeys(keys, prefix.with(item), restrictions[1:], values)
 				ok = len(keys) > before
 			}
@@ -110,7 +111,8 @@ type Partitions struct {
 
 // Add counts the partitions that one execution of s writes.
 func (p *Partitions) Add(s *dml.Statement, values dml.Values) {
-	if s = Expand(s, values); s.Partition == nil || s == p.last && sameKeys(s.Partition, values, p.lastValues) {
+	s = Expand(s, values)
+	if s.Partition == nil || s == p.last && sameKeys(s.Partition, values, p.lastValues) {
 		return
 	}
 	p.last, p.lastValues = s, values

@@ -16,8 +16,8 @@ import (
 var seed = maphash.MakeSeed()
 
 // Value returns an operand's bytes in one execution. Where those are not certain
-// it builds a likeness in scratch: bytes of the same layout and, as near as can
-// be told, the same size, which are equal for equal terms. A likeness is for
+// it builds an approximation in scratch: bytes of the same layout and, as near as can
+// be told, the same size, which are equal for equal terms. An approximation is for
 // measuring and must never be sent. It reports false for a marker without a value.
 func Value(scratch []byte, o *dml.Operand, values dml.Values) (dml.Value, bool) {
 	if v, ok := o.Value(values); ok {
@@ -33,10 +33,10 @@ func Value(scratch []byte, o *dml.Operand, values dml.Values) (dml.Value, bool) 
 	}
 	// Building it in place would move the caller's scratch to the heap, as the builder is recursive.
 	buffer := buffers.Get().(*[]byte)
-	likeness := appendLikeness((*buffer)[:0], o.Term, &o.Type, values)
-	scratch = append(scratch[:0], likeness...)
-	if cap(likeness) <= maxPooled {
-		*buffer = likeness
+	approximation := appendApproximation((*buffer)[:0], o.Term, &o.Type, values)
+	scratch = append(scratch[:0], approximation...)
+	if cap(approximation) <= maxPooled {
+		*buffer = approximation
 	}
 	buffers.Put(buffer)
 	return dml.Value{Bytes: scratch}, true
@@ -48,7 +48,7 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 var unknownType cql.Type
 
-func appendLikeness(dst []byte, term *cql.Term, t *cql.Type, values dml.Values) []byte {
+func appendApproximation(dst []byte, term *cql.Term, t *cql.Type, values dml.Values) []byte {
 	width := fixedWidth(t)
 	switch term.Kind {
 	case cql.Marker:
@@ -68,7 +68,7 @@ func appendLikeness(dst []byte, term *cql.Term, t *cql.Type, values dml.Values) 
 		// The result is taken to be as large as the arguments.
 		start := len(dst)
 		for _, item := range term.Items {
-			dst = appendLikeness(dst, item, &unknownType, values)
+			dst = appendApproximation(dst, item, &unknownType, values)
 		}
 		if width > 0 {
 			return appendFiller(dst[:start], maphash.Bytes(seed, dst[start:]), width)
@@ -129,7 +129,7 @@ func appendElement(dst []byte, term *cql.Term, t *cql.Type, values dml.Values) [
 		return appendNull(dst)
 	}
 	start := len(dst)
-	dst = appendLikeness(appendNull(dst), term, t, values)
+	dst = appendApproximation(appendNull(dst), term, t, values)
 	binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-4))
 	return dst
 }
@@ -151,7 +151,8 @@ func appendUnquoted(dst []byte, source string) []byte {
 	text := strings.TrimSuffix(strings.TrimPrefix(source, "'"), "'")
 	for {
 		before, after, found := strings.Cut(text, "''")
-		if dst = append(dst, before...); !found {
+		dst = append(dst, before...)
+		if !found {
 			return dst
 		}
 		dst, text = append(dst, '\''), after

@@ -28,7 +28,8 @@ const (
 // schema it can only estimate. Removal from a list is taken to match one stored
 // item for each that it names.
 func Bound(s *dml.Statement, values dml.Values) int {
-	if s = Expand(s, values); s.Schema == nil {
+	s = Expand(s, values)
+	if s.Schema == nil {
 		return estimate(s, values)
 	}
 	row := KeySize(s.Clustering, values)
@@ -47,7 +48,8 @@ func Bound(s *dml.Statement, values dml.Values) int {
 		if c.column != last && c.column.Type.MultiCell() {
 			row += multiCellOverhead
 		}
-		if last = c.column; c.kind == writeCell {
+		last = c.column
+		if c.kind == writeCell {
 			row += c.cellSize()
 		}
 	})

@@ -136,7 +136,8 @@ func (k *keyspace) columns(definitions []cql.ColumnDefinition) ([]column, error)
 func (k *keyspace) resolve(t cql.Type) (cql.Type, error) {
 	if t.Kind == cql.UDT {
 		udt, known := k.types[t.Name]
-		if udt.Frozen = t.Frozen; !known {
+		udt.Frozen = t.Frozen
+		if !known {
 			return t, qlError(objectNotFound, "Could not find user defined type")
 		}
 		return udt, nil

@@ -50,7 +50,8 @@ func (c *Cluster) prepare(text, keyspace string) (*prepared, error) {
 	case parsed.Kind == cql.Batch:
 		return nil, qlError(syntaxError, "syntax error, unexpected BATCH")
 	case parsed.Kind == cql.Transaction:
-		if parts = parsed.Children; !strings.Contains(text[parsed.Span.End:], ";") {
+		parts = parsed.Children
+		if !strings.Contains(text[parsed.Span.End:], ";") {
 			return nil, qlError(syntaxError, "syntax error, unexpected end_of_file, expecting ';'")
 		}
 	case parsed.Kind == cql.Select && schema.IsSystem(p.keyspace) && systemTables()[p.keyspace+"."+parsed.Table.Name] == nil:

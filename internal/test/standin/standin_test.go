@@ -179,15 +179,18 @@ func TestForkFindsLeaders(t *testing.T) {
 			t.Fatal("the fork misses leaders")
 		}
 	}
-	if c.MoveLeaders(); hits() != 0 {
+	c.MoveLeaders()
+	if hits() != 0 {
 		t.Error("leaders did not move")
 	}
 	var document string
-	if check(t, s.Query("SELECT j FROM t WHERE a = 'key' AND b = 1").Scan(&document)); document != `{"a":2,"b":1}` {
+	check(t, s.Query("SELECT j FROM t WHERE a = 'key' AND b = 1").Scan(&document))
+	if document != `{"a":2,"b":1}` {
 		t.Errorf("jsonb is %s", document)
 	}
 	metadata, err := s.KeyspaceMetadata("ks")
-	if check(t, err); len(metadata.Tables["t"].PartitionKey) != 2 || !reflect.DeepEqual(metadata.UserTypes["point"].FieldNames, []string{"x", "y"}) {
+	check(t, err)
+	if len(metadata.Tables["t"].PartitionKey) != 2 || !reflect.DeepEqual(metadata.UserTypes["point"].FieldNames, []string{"x", "y"}) {
 		t.Errorf("metadata is %+v", metadata)
 	}
 }

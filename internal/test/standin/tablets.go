@@ -56,7 +56,8 @@ func (c *Cluster) Split(table string) {
 	for _, lower := range t.tablets {
 		upper := lower
 		upper.First, upper.Leader = (lower.First+lower.Last+1)/2, c.successor(lower)
-		if lower.Last = upper.First - 1; lower.First <= lower.Last {
+		lower.Last = upper.First - 1
+		if lower.First <= lower.Last {
 			halves = append(halves, lower)
 		}
 		halves = append(halves, upper)

@@ -40,7 +40,8 @@ func evaluate(term *cql.Term, t cql.Type, values dml.Values) (dml.Value, error) 
 			if err != nil {
 				return v, err
 			}
-			if items[i] = v.Bytes; v.Bytes == nil {
+			items[i] = v.Bytes
+			if v.Bytes == nil {
 				return v, errNullElement
 			}
 		}
@@ -81,7 +82,8 @@ func normalise(data []byte, t cql.Type) ([]byte, error) {
 	}
 	for i, item := range items {
 		var err error
-		if items[i], err = normalise(item, t.Args[i%len(t.Args)]); err != nil {
+		items[i], err = normalise(item, t.Args[i%len(t.Args)])
+		if err != nil {
 			return nil, err
 		}
 		if items[i] == nil {
@@ -138,7 +140,8 @@ func compare(a, b []byte, t cql.Type) int {
 // integer decodes a signed big-endian number; null is 0.
 func integer(data []byte) (n int64) {
 	for i, b := range data {
-		if n = n<<8 | int64(b); i == 0 {
+		n = n<<8 | int64(b)
+		if i == 0 {
 			n = int64(int8(b))
 		}
 	}

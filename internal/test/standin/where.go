@@ -38,7 +38,8 @@ func (b bound) key(columns []column) ([][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if key[i] = v.Bytes; v.Bytes == nil {
+		key[i] = v.Bytes
+		if v.Bytes == nil {
 			return nil, qlError(invalidArguments, "Null or missing value for primary key column")
 		}
 	}

@@ -64,7 +64,8 @@ func (call *call) batch(statements []bound) (body, error) {
 			}
 			written[rows[i]] = true
 			var err error
-			if specs, outcomes[i], err = statements[i].run(); err != nil {
+			specs, outcomes[i], err = statements[i].run()
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -92,7 +93,8 @@ func (b bound) target() (rows []*row, applies bool, err error) {
 	if !b.fixes(t.primaryKey()) {
 		key, keyErr := b.key(t.partitionKey())
 		matches, err := b.filter(b.Where)
-		if err = cmp.Or(keyErr, err); err != nil {
+		err = cmp.Or(keyErr, err)
+		if err != nil {
 			return nil, false, err
 		}
 		rows = slices.Collect(t.scan(&row{hash: t.hash(key)}, t.hash(key)))
@@ -100,11 +102,13 @@ func (b bound) target() (rows []*row, applies bool, err error) {
 	}
 	key, keyErr := b.key(t.primaryKey())
 	met, err := b.filter(b.Conditions)
-	if err = cmp.Or(keyErr, err); err != nil {
+	err = cmp.Or(keyErr, err)
+	if err != nil {
 		return nil, false, err
 	}
 	r := t.row(key)
-	if applies = met(r); b.IfExists || b.IfNotExists {
+	applies = met(r)
+	if b.IfExists || b.IfNotExists {
 		applies = r.live() != b.IfNotExists
 	}
 	if !applies && b.elseError && !b.ReturnsStatus {
