@@ -17,8 +17,12 @@ type Fields struct {
 // Field is one field of a struct, perhaps of an embedded one.
 type Field struct {
 	GoName string
-	name   string // from the tag, without options
-	path   []int
+	// Overlooked is set if the driver would not find the field. Its null always reads as zero.
+	Overlooked bool
+
+	name      string // from the tag, without options
+	omitEmpty bool
+	path      []int
 }
 
 // fieldsByType cannot outgrow the number of struct types in the program.
@@ -43,7 +47,7 @@ func newFields(t reflect.Type) *Fields {
 	byGoName, byWholeTag := map[string]*Field{}, map[string]*Field{}
 	for _, declared := range visible {
 		tag := declared.Tag.Get("cql")
-		name, _, _ := strings.Cut(tag, ",")
+		name, options, _ := strings.Cut(tag, ",")
 		field := &Field{GoName: declared.Name, name: name, path: declared.Index}
 		if name != "-" && (declared.IsExported() || len(declared.Index) == 1) {
 			fields.all = append(fields.all, field)
@@ -53,7 +57,9 @@ func newFields(t reflect.Type) *Fields {
 		}
 		byGoName[declared.Name] = field
 		if name != "" && name != "-" {
-			fields.byName[name] = field
+			added := *field
+			added.Overlooked, added.omitEmpty = true, slices.Contains(strings.Split(options, ","), "omitempty")
+			fields.byName[name] = &added
 		}
 		if tag != "" && len(declared.Index) == 1 {
 			byWholeTag[tag] = field
@@ -80,7 +86,9 @@ func (f *Fields) Untagged(name string) *Field {
 // Stray returns a field of v that is not zero and whose tag names none of a UDT's fields, or nil.
 func (f *Fields) Stray(v reflect.Value, names []string) *Field {
 	for _, field := range f.all {
-		paired := slices.ContainsFunc(names, func(name string) bool { return f.byName[name] == field })
+		paired := slices.ContainsFunc(names, func(name string) bool {
+			return f.byName[name] != nil && slices.Equal(f.byName[name].path, field.path)
+		})
 		if field.name != "" && !paired && !field.IsZero(v) {
 			return field
 		}
@@ -88,10 +96,11 @@ func (f *Fields) Stray(v reflect.Value, names []string) *Field {
 	return nil
 }
 
-// Value returns the field of the struct v, or nil if it lies behind a nil pointer.
+// Value returns the field of the struct v, or nil if it lies behind a nil pointer,
+// or is zero and tagged omitempty.
 func (f *Field) Value(v reflect.Value) any {
 	field, err := v.FieldByIndexErr(f.path)
-	if err != nil {
+	if err != nil || f.omitEmpty && field.IsZero() {
 		return nil
 	}
 	return field.Interface()

@@ -192,7 +192,7 @@ func TestOtherValuesGetTheDriversBytesOrError(t *testing.T) {
 		"tuple<blob, int>": {[]any{[]byte(nil), 1}, []any{1}, 5, [3]int{}},
 		"address": {
 			5, map[string]string{}, map[string]any{}, map[string]any{"street": "a", "phone": 5, "note": "b"},
-			wider{address{"inner", 1}, "a", 5, "b"}, narrower{"a", 5, "b"}, halfTagged{Street: "a"}, misspelt{Street: "a"},
+			withOptions{Street: "a"}, wider{address{"inner", 1}, "a", 5, "b"}, narrower{"a", 5, "b"}, halfTagged{Street: "a"}, misspelt{Street: "a"},
 		},
 	} {
 		info := infoOf(t, typ)

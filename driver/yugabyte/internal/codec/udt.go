@@ -193,7 +193,7 @@ func decodeStruct(info gocql.UDTTypeInfo, data []byte, target reflect.Value) err
 		if !ok {
 			return refuse(target, info, "its field %s lies behind a nil pointer that is not exported", field.GoName)
 		}
-		if ended {
+		if ended || element == nil && field.Overlooked {
 			dest.SetZero()
 			continue
 		}
