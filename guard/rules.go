@@ -36,6 +36,11 @@ const (
 	// BatchStatements fires on a batch or transaction block of many statements.
 	// Default limit: 1000.
 	BatchStatements Rule = "batch-statements"
+	// BatchDeletesWrite fires on a batch that deletes a partition or row and writes to it under one timestamp, so that the write is lost.
+	// Cassandra only.
+	BatchDeletesWrite Rule = "batch-deletes-write"
+	// TimestampUnit fires on a write timestamp that is plainly in seconds or milliseconds, and so loses to any ordinary write.
+	TimestampUnit Rule = "timestamp-unit"
 	// FullScan fires on a SELECT with no partition key, token range or index to narrow it.
 	FullScan Rule = "full-scan"
 	// AllowFiltering fires on ALLOW FILTERING across partitions.

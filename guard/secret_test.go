@@ -84,6 +84,8 @@ var onCassandra = []provocation{
 	{rule: guard.BatchPartitions, text: "BEGIN BATCH DELETE v FROM t WHERE k IN (?, 'b') AND c = $S APPLY BATCH"},
 	{rule: guard.BatchSize, text: "BEGIN BATCH UPDATE t SET v = ? WHERE k IN (?, 'b') AND c = $S APPLY BATCH"},
 	{rule: guard.BatchStatements, text: "BEGIN BATCH INSERT INTO t (k, c) VALUES (?, $S); INSERT INTO t (k, c) VALUES ($S, ?) APPLY BATCH"},
+	{rule: guard.BatchDeletesWrite, text: "BEGIN BATCH DELETE FROM t WHERE k = $S; INSERT INTO t (k, c) VALUES ($S, ?) APPLY BATCH"},
+	{rule: guard.TimestampUnit, text: "INSERT INTO t (k, c) VALUES (?, $S) USING TIMESTAMP 1700000000"},
 	{rule: guard.FullScan, text: "SELECT * FROM t LIMIT $N"},
 	{rule: guard.AllowFiltering, text: "SELECT * FROM t WHERE v = ? AND n = $N ALLOW FILTERING"},
 	{rule: guard.IndexFanout, text: "SELECT * FROM t WHERE w = $S"},

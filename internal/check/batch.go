@@ -47,6 +47,7 @@ func (r *run) batch(kind cql.BatchType, text *cql.Statement, entries []Request) 
 		statements           int
 		conditional, last    *part
 		mostSize             int
+		deletes, writes      bool
 	)
 	for i := range entries {
 		entry := &entries[i]
@@ -67,6 +68,8 @@ func (r *run) batch(kind cql.BatchType, text *cql.Statement, entries []Request) 
 			if last = p; p.conditionals != nil {
 				conditional = p
 			}
+			deletes = deletes || deletesByKey(p.Statement)
+			writes = writes || p.Kind != cql.Delete
 			if kind == cql.Logged {
 				spread.consider(&p.subject, p.limits.of(rule.BatchPartitions))
 			} else {
@@ -78,6 +81,9 @@ func (r *run) batch(kind cql.BatchType, text *cql.Statement, entries []Request) 
 	}
 	if length.about == nil {
 		return
+	}
+	if deletes && writes {
+		r.deletedWrites(settings, entries)
 	}
 	var span cql.Span
 	if text != nil {

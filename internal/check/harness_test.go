@@ -28,6 +28,7 @@ CREATE TYPE address (street text, phones set<int>);
 CREATE TABLE users (id int PRIMARY KEY, name text, photo blob, city text, age int, email text, active boolean, home frozen<address>);
 CREATE INDEX by_city ON users (city) INCLUDE (name);
 CREATE TABLE events (source text, day int, at text, body blob, PRIMARY KEY ((source, day), at));
+CREATE TABLE visits (source text, day int, at text, body blob, PRIMARY KEY ((source, day), at));
 CREATE TABLE carts (id int PRIMARY KEY, tags set<blob>, items map<blob, blob>, log list<int>, fixed frozen<list<int>>);
 CREATE TABLE ledger (id int PRIMARY KEY, amount int) WITH transactions = {'enabled': true};`
 

@@ -1,6 +1,7 @@
 package check_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -106,7 +107,30 @@ const (
 	setPhoto = "UPDATE users SET photo = ? WHERE id = 1"
 	byKey    = "SELECT * FROM users WHERE id = 1"
 	slice    = "SELECT * FROM events WHERE source = 'a' AND day = 1"
+
+	deleteDay   = "DELETE FROM visits WHERE source = 'a' AND day = 1"
+	insertVisit = "INSERT INTO visits (source, day, at) VALUES ('a', 1, 'x')"
+	setAmount   = "UPDATE ledger SET amount = ? WHERE id = 1"
 )
+
+func stamped(timestamp int64) func(*check.Request) {
+	return func(r *check.Request) { r.Timestamp = timestamp }
+}
+
+func bigint(n uint64) dml.Value { return dml.Value{Bytes: binary.BigEndian.AppendUint64(nil, n)} }
+
+// entriesOf sends statements without values as a logged batch.
+func entriesOf(texts ...string) step {
+	return func(t *testing.T, g *check.Guard, kind server.Kind) {
+		var entries []check.Request
+		for _, text := range texts {
+			entries = append(entries, request(t, kind, text))
+		}
+		if err := g.Batch(t.Context(), cql.Logged, entries); err != nil {
+			t.Errorf("rejected by default: %v", err)
+		}
+	}
+}
 
 func textBatch(keys ...string) step {
 	var b strings.Builder
@@ -156,6 +180,14 @@ var ruleCases = []struct {
 	{guard.BatchSize, cassandra, batch(cql.Logged, 2, 2, 2491), batch(cql.Logged, 40, 2, 2490)},
 	{guard.BatchSize, cassandra, batch(cql.Unlogged, 2, 2, 9000), batch(cql.Logged, 2, 1, 9000)},
 	{guard.BatchStatements, ycql, batch(cql.Logged, 1001, 1, 1), batch(cql.Logged, 1000, 1, 1)},
+	{guard.BatchDeletesWrite, cassandra, entriesOf(deleteDay, insertVisit), entriesOf("DELETE FROM visits WHERE source = 'a' AND day = 2", insertVisit)},
+	{guard.BatchDeletesWrite, cassandra, entriesOf(insertVisit, deleteDay+" AND at = 'x'"), entriesOf(insertVisit, deleteDay+" AND at = 'y'", deleteDay+" AND at > 'y'", deleteDay+" AND at IN ('y', 'z')")},
+	{guard.BatchDeletesWrite, cassandra, entriesOf("DELETE FROM ledger USING TIMESTAMP 5 WHERE id = 1", "UPDATE ledger USING TIMESTAMP 5 SET amount = 1 WHERE id = 1"), entriesOf("DELETE FROM ledger USING TIMESTAMP 4 WHERE id = 1", setAmount)},
+	{guard.BatchDeletesWrite, cassandra, statement("BEGIN BATCH USING TIMESTAMP 5 DELETE FROM ledger WHERE id = ?; "+setAmount+" APPLY BATCH", number(1), number(5)), entriesOf("DELETE amount FROM ledger WHERE id = 1", "DELETE FROM carts WHERE id = 1", setAmount)},
+	{guard.TimestampUnit, ycql, statement(insertVisit + " USING TIMESTAMP 1700000000"), statement(insertVisit + " USING TIMESTAMP 1700000000000000")},
+	{guard.TimestampUnit, cassandra, statement("DELETE FROM unknown USING TIMESTAMP ? WHERE id = 1", bigint(17e11)), statement(insertVisit+" USING TIMESTAMP ?", bigint(7))},
+	{guard.TimestampUnit, cassandra, statement("BEGIN BATCH USING TIMESTAMP 1700000000 " + insertVisit + " APPLY BATCH"), tuned(stamped(17e8), byKey)},
+	{guard.TimestampUnit, cassandra, tuned(stamped(17e11), insertVisit+" USING TIMESTAMP ?", unset), tuned(stamped(17e11), insertVisit+" USING TIMESTAMP ?", bigint(17e14))},
 	{guard.FullScan, cassandra, statement("SELECT * FROM users"), statement("SELECT * FROM system.peers")},
 	{guard.FullScan, ycql, statement("SELECT * FROM events WHERE source = 'a'"), statement(slice)},
 	{guard.FullScan, ycql, statement("SELECT * FROM users WHERE city > 'a'"), statement("SELECT name FROM users WHERE city = 'a'")},

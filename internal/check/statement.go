@@ -21,6 +21,7 @@ type Request struct {
 	Values      dml.Values
 	PageSize    int    // 0 or less turns paging off
 	Consistency uint16 // as in the protocol
+	Timestamp   int64  // the caller's, for the whole request; zero if there is none
 	// Rewritten names the columns whose overwrite is not sent as one. Columns
 	// under a collections mode need not be listed.
 	Rewritten []string
@@ -66,6 +67,7 @@ func (r *run) part(p *part, request *Request, inBatch bool) {
 	case p.Kind.IsDML() && !smallAndWhole(request.Values, p.harmlessRow):
 		r.write(p, p.Statement, p.cells, request)
 	}
+	r.timestampUnit(p, request)
 	for i := range p.verdicts {
 		r.measure(&p.subject, p.verdicts[i].rule, unbounded, p.verdicts[i].cause)
 	}

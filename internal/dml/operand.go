@@ -33,7 +33,7 @@ func (s *Statement) newOperand(term *cql.Term, typ cql.Type) Operand {
 		o.encoded = true
 	default:
 		constant, ok := cql.Encode(term, typ)
-		if ok && (!s.Schema.NotCassandra || cql.Portable(term, typ)) {
+		if ok && (s.Schema != nil && !s.Schema.NotCassandra || cql.Portable(term, typ)) {
 			o.constant, o.encoded = constant, true
 		}
 	}

@@ -4,6 +4,8 @@
 package dml
 
 import (
+	"cmp"
+
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/schema"
 )
@@ -11,8 +13,10 @@ import (
 // Statement is one SELECT, INSERT, UPDATE or DELETE. It is immutable.
 type Statement struct {
 	*cql.Statement
-	Keyspace string        // from the text, or else the session's
-	Schema   *schema.Table // nil if unknown; the fields below are then empty
+	Keyspace string // from the text, or else the session's
+	// TimestampValue is the operand of USING TIMESTAMP, the statement's own or its batch's.
+	TimestampValue Operand
+	Schema         *schema.Table // nil if unknown; the fields below are then empty
 
 	// Partition has one entry per partition key column, or is nil unless all are fixed by = or IN.
 	Partition []Restriction
@@ -59,6 +63,7 @@ func Resolve(parsed *cql.Statement, keyspace string, lookup func(keyspace, table
 		if s.Schema != nil {
 			s.resolve()
 		}
+		s.TimestampValue = s.newOperand(cmp.Or(part.Timestamp, parsed.Timestamp), cql.Type{Kind: cql.BigInt})
 		resolved[i] = s
 	}
 	return resolved

@@ -58,7 +58,7 @@ func (c *Call) checkRules() error {
 
 func (c *Call) request(i int) check.Request {
 	b := &c.bound[i]
-	return check.Request{Plan: b.plan.shape.rules, Values: b.values, PageSize: c.PageSize, Consistency: c.Consistency, Rewritten: b.pairedColumns()}
+	return check.Request{Plan: b.plan.shape.rules, Values: b.values, PageSize: c.PageSize, Consistency: c.Consistency, Timestamp: c.Timestamp, Rewritten: b.pairedColumns()}
 }
 
 // checkReply runs on the reader's goroutine, whose stack has the call site.

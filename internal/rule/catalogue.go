@@ -69,6 +69,16 @@ var (
 		FiresOn: "a batch or transaction block of many statements",
 		Fix:     "send several smaller batches; batch.Writer does that",
 	})
+	BatchDeletesWrite = define(Rule{
+		Name: "batch-deletes-write", Only: server.Cassandra,
+		FiresOn: "a batch that deletes a partition or row and writes to it under one timestamp, so that the write is lost",
+		Fix:     "give the DELETE a USING TIMESTAMP one microsecond below that of the writes, or send it before the batch",
+	})
+	TimestampUnit = define(Rule{
+		Name:    "timestamp-unit",
+		FiresOn: "a write timestamp that is plainly in seconds or milliseconds, and so loses to any ordinary write",
+		Fix:     "give the timestamp in microseconds, as time.Time.UnixMicro does",
+	})
 	FullScan = define(Rule{
 		Name:    "full-scan",
 		FiresOn: "a SELECT with no partition key, token range or index to narrow it",
