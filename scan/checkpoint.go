@@ -45,7 +45,7 @@ func (q *query) digest() string { return digest(q.identity, q.Shard, q.Shards) }
 
 func (q *query) save(left []ranges.Part, rows int64) error {
 	c := checkpoint{Version: checkpointVersion, Table: q.name(), TableID: q.table.ID, Query: q.digest(), Rows: rows, Left: append([]ranges.Part{}, left...)}
-	if q.source.Space() == ranges.Hashes && !q.counts {
+	if q.source.Space() == ranges.Hashes && q.purpose != countRows {
 		// YCQL's page state holds the time of its read, which the server soon refuses.
 		for i := range c.Left {
 			c.Left[i].State = nil

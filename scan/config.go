@@ -17,6 +17,7 @@ type Session = engine.Holder
 type Config struct {
 	// Columns are the names to read. The default is all: the primary key, then
 	// static columns by name, then the rest by name. Counts ignore it.
+	// A name may also be ttl(c), writetime(c) or the token of the partition key, token(k).
 	Columns []string
 	// Where filters the rows on the server: relations joined by AND, without the word WHERE.
 	Where string

@@ -238,6 +238,48 @@ func TestAgainstGocql(t *testing.T) {
 		}
 	})
 
+	t.Run("functions among the columns", func(t *testing.T) {
+		testkit.Exec(t, plain, "UPDATE tiny USING TTL 1000 SET v = 'v1' WHERE k = 1 AND c = 1")
+		type cell struct {
+			K, TTLV            int
+			TokenK, WritetimeV int64
+		}
+		rows := 0
+		for row, err := range scan.Rows(t.Context(), session, "tiny", scan.Config{Columns: []string{"k", "token(k)", "WRITETIME( V )", `ttl("v")`}}) {
+			var got, want cell
+			testkit.Must(t, err)
+			testkit.Must(t, row.ScanStruct(&got))
+			testkit.Must(t, plain.Query("SELECT token(k), writetime(v) FROM tiny WHERE k = ?", got.K).Scan(&want.TokenK, &want.WritetimeV))
+			same(t, "names", row.Columns(), []string{"k", "token(k)", "writetime(v)", "ttl(v)"})
+			if got.TokenK != want.TokenK || got.WritetimeV != want.WritetimeV || (got.TTLV > 0) != (got.K == 1) {
+				t.Errorf("got %+v, want %+v", got, want)
+			}
+			rows++
+		}
+		testkit.Equal(t, "rows", rows, 3)
+	})
+
+	t.Run("one partition holds half the rows", func(t *testing.T) {
+		var token int64
+		testkit.Must(t, plain.Query("SELECT token(k) FROM skewed WHERE k = 1200").Scan(&token))
+		largest, err := scan.Largest(t.Context(), session, "skewed", 2, scan.Config{})
+		if err != nil || len(largest) != 2 || fmt.Sprint(largest[0]) != fmt.Sprint(scan.Partition{Key: []any{1200}, Token: token, Rows: 1200}) || largest[1].Rows != 1 {
+			t.Errorf("the largest are %v: %v", largest, err)
+		}
+		all, err := scan.Largest(t.Context(), session, `"Quoted"`, 1000, scan.Config{})
+		if err != nil || len(all) != 400 || all[0].Rows != 3 || all[399].Rows != 3 || len(all[0].Key) != 2 {
+			t.Errorf("found %d partitions of a composite key: %v", len(all), err)
+		}
+		if a, err := scan.Estimate(t.Context(), session, "skewed", 0.5, scan.Config{}); err != nil || a != (scan.Approximation{Rows: 2400}) {
+			t.Errorf("the estimate is %+v: %v", a, err)
+		}
+		// With a predicate it is not counted whole, so the sample either meets the partition or says that it may not have.
+		a, err := scan.Estimate(t.Context(), session, "skewed", 0.5, scan.Config{Where: "c >= 0"})
+		if err != nil || a.Skewed != (a.Rows > 2400) || a.Skewed == a.AssumesNoOutlier {
+			t.Errorf("the estimate with a predicate is %+v: %v", a, err)
+		}
+	})
+
 	t.Run("count", func(t *testing.T) {
 		load(t, plain, "INSERT INTO wide (k, c, v) VALUES (?, ?, 'x')", 12_000, func(i int) []any { return []any{100 + i/50, i} })
 		for text, split := range map[string]bool{

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -16,20 +15,29 @@ import (
 	"github.com/cqlguard/cqlguard/internal/schema"
 )
 
+// purpose is what a scan selects.
+type purpose uint8
+
+const (
+	readColumns purpose = iota
+	readKeys            // the token, and then the partition key
+	countRows
+)
+
 // query is a scan that has been checked and prepared.
 type query struct {
 	Config
 	source   *engine.Scan
 	table    *schema.Table
-	counts   bool
+	purpose  purpose
 	identity string
 	whole    []ranges.Part // all that it is to read
 }
 
 func (q *query) name() string { return q.table.Keyspace + "." + q.table.Name }
 
-func newQuery(ctx context.Context, session Session, table string, config Config, counts bool) (*query, error) {
-	q := &query{Config: config, counts: counts}
+func newQuery(ctx context.Context, session Session, table string, config Config, purpose purpose) (*query, error) {
+	q := &query{Config: config, purpose: purpose}
 	if err := q.prepare(ctx, session, table); err != nil {
 		return nil, cmp.Or(ctx.Err(), fmt.Errorf("scan: %w", err))
 	}
@@ -113,7 +121,7 @@ func (q *query) statement() (*cql.Statement, error) {
 		return nil, errors.New("the predicate in Where may hold only comparisons, IN and CONTAINS, joined by AND")
 	case slices.ContainsFunc(parsed.Where, func(r cql.Relation) bool { return r.Function != "" }):
 		return nil, errors.New("the predicate in Where bounds the token or hash, which the scan does itself: use Shard and Shards")
-	case q.table.NotCassandra && resolved.DependsOnPaging() && !q.counts:
+	case q.table.NotCassandra && resolved.DependsOnPaging() && q.purpose != countRows:
 		return nil, fmt.Errorf("%s has a static column, and YCQL can lose a row of such a table at the end of each page: read it by partition", q.name())
 	case resolved.Partition != nil:
 		return nil, errors.New("the predicate in Where fixes the partition key, so use a plain query")
@@ -121,41 +129,4 @@ func (q *query) statement() (*cql.Statement, error) {
 		return nil, fmt.Errorf("the predicate in Where has %d markers, and there are %d Values", len(parsed.Markers), len(q.Values))
 	}
 	return parsed, nil
-}
-
-// selectors names every column, so that rows keep their shape if one is added.
-func (q *query) selectors() (string, error) {
-	if q.counts {
-		return "count(*)", nil
-	}
-	all := allColumns(q.table)
-	names := slices.Clone(q.Columns)
-	if len(names) == 0 {
-		names = all
-	}
-	for i, name := range names {
-		if q.table.Columns[name] == nil {
-			name = strings.ToLower(name)
-		}
-		if q.table.Columns[name] == nil {
-			return "", fmt.Errorf("%s has no column %q; it has %s", q.name(), names[i], strings.Join(all, ", "))
-		}
-		names[i] = cql.QuoteName(name)
-	}
-	return strings.Join(names, ", "), nil
-}
-
-// allColumns returns the key, then the static columns, then the rest.
-func allColumns(table *schema.Table) (names []string) {
-	for _, column := range slices.Concat(table.PartitionKey, table.Clustering) {
-		names = append(names, column.Name)
-	}
-	for _, kind := range []schema.ColumnKind{schema.Static, schema.Regular} {
-		for _, name := range slices.Sorted(maps.Keys(table.Columns)) {
-			if table.Columns[name].Kind == kind {
-				names = append(names, name)
-			}
-		}
-	}
-	return names
 }

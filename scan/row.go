@@ -41,7 +41,8 @@ func (r *Row) Scan(dest ...any) error {
 
 // ScanStruct copies the row into the struct that dest points to. A column goes
 // to the exported field whose cql or db tag names it, or else whose name equals
-// it but for letter case and underscores. A column without a field is an error.
+// it but for letter case, underscores and punctuation: TTLBody takes ttl(body). A
+// column without a field is an error.
 func (r *Row) ScanStruct(dest any) error {
 	pointer := reflect.ValueOf(dest)
 	if pointer.Kind() != reflect.Pointer || pointer.Elem().Kind() != reflect.Struct {
@@ -65,8 +66,10 @@ func (r *Row) ScanStruct(dest any) error {
 	return r.Scan(r.dest...)
 }
 
+var punctuation = strings.NewReplacer("_", "", "(", "", ")", "", ", ", "")
+
 func fieldsFor(t reflect.Type, columns []string) ([][]int, error) {
-	loosely := func(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+	loosely := func(name string) string { return strings.ToLower(punctuation.Replace(name)) }
 	tagged, named := map[string][]int{}, map[string][]int{}
 	for _, field := range reflect.VisibleFields(t) {
 		tag, ok := field.Tag.Lookup("cql")
@@ -97,6 +100,18 @@ func fieldsFor(t reflect.Type, columns []string) ([][]int, error) {
 // Map returns the row by column name, in the types that gocql's MapScan gives,
 // but with nil for a null.
 func (r *Row) Map() (map[string]any, error) {
+	values, err := r.values()
+	if err != nil {
+		return nil, err
+	}
+	byName := make(map[string]any, len(values))
+	for i, name := range r.Columns() {
+		byName[name] = values[i]
+	}
+	return byName, nil
+}
+
+func (r *Row) values() ([]any, error) {
 	names := r.Columns()
 	if r.types == nil {
 		values, err := r.rows.NewValues()
@@ -113,11 +128,10 @@ func (r *Row) Map() (map[string]any, error) {
 	if err := r.Scan(r.dest...); err != nil {
 		return nil, err
 	}
-	values := make(map[string]any, len(names))
-	for i, name := range names {
-		values[name] = nil
+	values := make([]any, len(names))
+	for i := range names {
 		if pointer := reflect.ValueOf(r.dest[i]).Elem(); !pointer.IsNil() {
-			values[name] = pointer.Elem().Interface()
+			values[i] = pointer.Elem().Interface()
 		}
 	}
 	return values, nil

@@ -16,7 +16,7 @@ func Each(ctx context.Context, session Session, table string, config Config, vis
 	if visit == nil {
 		return errors.New("scan: the callback is nil")
 	}
-	q, err := newQuery(ctx, session, table, config, false)
+	q, err := newQuery(ctx, session, table, config, readColumns)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ var errBreak = errors.New("scan: the loop has ended")
 // stops the scan, and each new loop starts one.
 func Rows(ctx context.Context, session Session, table string, config Config) iter.Seq2[*Row, error] {
 	return func(yield func(*Row, error) bool) {
-		q, err := newQuery(ctx, session, table, config, false)
+		q, err := newQuery(ctx, session, table, config, readColumns)
 		if err == nil {
 			err = q.yieldRows(ctx, yield)
 		}

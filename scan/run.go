@@ -84,7 +84,7 @@ func (q *query) job(parts []ranges.Part, handle handler) ranges.Job[engine.Fetch
 		Source: q.source, Parts: parts, PageSize: q.PageSize, Workers: q.Workers,
 		Attempts: q.Attempts, Backoff: 100 * time.Millisecond, Target: time.Second, Handle: handle,
 	}
-	if q.counts {
+	if q.purpose == countRows {
 		job.Target = engine.CountTarget
 	}
 	if q.RowsPerSecond == 0 {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/bits"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -26,13 +27,19 @@ func TestProgressClaimsOnlyWhatIsKnown(t *testing.T) {
 func TestCountOnTheStandIn(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	cluster := standin.New(t, standin.Config{})
-	statements := []string{"CREATE KEYSPACE shop", "CREATE TABLE shop.orders (id int PRIMARY KEY, kind int)"}
+	statements := []string{"CREATE KEYSPACE shop", "CREATE TABLE shop.orders (id int PRIMARY KEY, kind int)", "CREATE TABLE shop.lines (cart text, n int, PRIMARY KEY (cart, n))"}
 	for id := range 300 {
-		statements = append(statements, fmt.Sprintf("INSERT INTO shop.orders (id, kind) VALUES (%d, %d)", id, id%3))
+		statements = append(statements, fmt.Sprintf("INSERT INTO shop.orders (id, kind) VALUES (%d, %d)", id, id%3),
+			fmt.Sprintf("INSERT INTO shop.lines (cart, n) VALUES ('cart\t%d', %d)", bits.Len(uint(id)), id))
 	}
 	if err := cluster.Exec(statements...); err != nil {
 		t.Fatal(err)
 	}
+	// 128 of the ids have eight bits, and 64 have seven.
+	const largest = `ROWS  TOKEN                 KEY
+128   -6854478632857894912  "cart\t8"
+64    -1701797709192626176  "cart\t7"
+`
 	checkpoint := filepath.Join(t.TempDir(), "checkpoint")
 	for _, c := range []struct {
 		args         []string
@@ -44,6 +51,10 @@ func TestCountOnTheStandIn(t *testing.T) {
 		{[]string{"shop.orders", "--checkpoint", checkpoint}, "", "another scan"},
 		{[]string{"shop.orders", "--where", "WHERE kind = 1"}, "100\n", ""},
 		{[]string{"shop.orders", "--rate=-1"}, "", "--rate cannot"},
+		{[]string{"shop.lines", "--partitions", "2", "--page-size", "7"}, largest, ""},
+		{[]string{"shop.lines", "--partitions=-1"}, "", "from 1 to"},
+		{[]string{"shop.lines", "--partitions", "2", "--sample", "0.5"}, "", "together"},
+		{[]string{"shop.lines", "--sample", "0.5"}, "300\n", "give or take 0"},
 		{[]string{"orders"}, "", "keyspace.orders"},
 		{[]string{"shop.carts"}, "", "cqlguard: there is no table shop.carts"},
 		{[]string{"shop.orders", "--shard", "2"}, "", "like 0/4"},
