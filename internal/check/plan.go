@@ -82,7 +82,7 @@ func NewPlan(parsed *cql.Statement, parts []*dml.Statement, kind server.Kind) *P
 	if len(parts) == 0 && !parsed.Kind.IsDML() {
 		parts = []*dml.Statement{{Statement: parsed, Keyspace: parsed.Table.Keyspace}}
 	}
-	return &Plan{parsed: parsed, parts: parts, kind: kind, redacted: sync.OnceValue(parsed.Redacted)}
+	return &Plan{parsed: parsed, parts: parts, kind: kind, redacted: sync.OnceValue(func() string { return dml.Redacted(parsed, parts) })}
 }
 
 func (p *Plan) excerpt() string {

@@ -309,6 +309,33 @@ func TestAChangedFileIsFollowed(t *testing.T) {
 	})
 }
 
+func TestARewriteKeepsTheLastGoodPolicy(t *testing.T) {
+	const whole = "version: 1\nrules:\n  full-scan: reject\n"
+	for content, lasting := range map[string]time.Duration{
+		"": time.Minute, "\r\n": time.Minute, "\uFEFF# " + strings.Repeat("a comment ", 9): time.Minute, "---\n": time.Minute,
+		"version: 1\n": 2 * time.Second, "version: 1\nrules:\n": 2 * time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "policy.yaml")
+			swap(t, path, whole)
+			r, scan := open(t, guard.Policy{File: path}), request(t, cassandra, "SELECT * FROM users")
+			expect := func(what string, rejected bool) {
+				t.Helper()
+				testkit.Equal(t, fmt.Sprintf("%q: rejected %s", content, what), r.Statement(t.Context(), scan) != nil, rejected)
+			}
+			testkit.Equal(t, "error", os.WriteFile(path, []byte(content), 0o600), nil)
+			time.Sleep(lasting)
+			expect("in an open session", true)
+			r.Close()
+			r = open(t, guard.Policy{File: path})
+			expect("in a new session", true)
+			swap(t, path, "version: 1")
+			time.Sleep(5 * time.Second)
+			expect("under the defaults", false)
+		})
+	}
+}
+
 func TestOpenSeesAnEditToAnOldFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "policy.yaml")
 	for age, attempts := range []int{3, 4, 5} {

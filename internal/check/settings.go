@@ -139,7 +139,8 @@ func settingsFor(p *guard.Policy) (*Settings, error) {
 	return s, nil
 }
 
-// same ignores the hooks. It is spelled out because it runs in every CreateSession.
+// same ignores the hooks. It is spelled out because it runs in every CreateSession,
+// and a test holds it and clone to every field of a Policy.
 func same(a, b *guard.Policy) bool {
 	return a.Strict == b.Strict && a.Server == b.Server && a.Collections == b.Collections && a.File == b.File &&
 		a.CollectionMemory == b.CollectionMemory && a.Scans == b.Scans && a.Breaker == b.Breaker && a.Retries == b.Retries &&

@@ -1,9 +1,6 @@
 package cql
 
-import (
-	"sort"
-	"strings"
-)
+import "strings"
 
 // QuoteName returns name as a quoted identifier.
 func QuoteName(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
@@ -72,31 +69,6 @@ func (s *Statement) Unqualified() (offsets []int, ok bool) {
 		offsets = append(offsets, d.unqualifiedTypes...)
 	}
 	return offsets, true
-}
-
-// Redacted returns the statement with a ? for each constant, without comments,
-// and with single spaces. A ? also stands for a right side that names another
-// column, since that is how a value without its quotes parses.
-func (s *Statement) Redacted() string {
-	unquoted := s.unquoted[sort.Search(len(s.unquoted), func(i int) bool { return s.unquoted[i].Start >= s.Span.Start }):]
-	var b strings.Builder
-	b.Grow(min(s.Span.End-s.Span.Start, 256))
-	for end := s.Span.Start; end < s.Span.End; {
-		t := scanCode(s.Text, end)
-		if t.start > end {
-			b.WriteByte(' ')
-		}
-		switch end = t.end; {
-		case len(unquoted) > 0 && unquoted[0].Start == t.start:
-			end, unquoted = unquoted[0].End, unquoted[1:]
-			b.WriteByte('?')
-		case t.kind.isConstant():
-			b.WriteByte('?')
-		default:
-			b.WriteString(s.Text[t.start:t.end])
-		}
-	}
-	return b.String()
 }
 
 // Piece is one statement of a script, from its first token to its semicolon, if it has one.

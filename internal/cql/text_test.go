@@ -49,7 +49,7 @@ func TestUnqualified(t *testing.T) {
 func TestRedacted(t *testing.T) {
 	for _, c := range [][2]string{
 		{" /* 1 */ SELECT m['a'],\r\n\tf(0x01)/* 2 */FROM t WHERE k IN (-1.5, true, :x) LIMIT 3;", "SELECT m[?], f(?) FROM t WHERE k IN (?, ?, :x) LIMIT ?"},
-		{"INSERT INTO t (a, b) VALUES ({f: [1h, $$x$$]}, null)", "INSERT INTO t (a, b) VALUES ({f: [?, ?]}, null)"},
+		{"INSERT INTO t (a, b) VALUES ({f: [1h, $$x$$]}, null)", "INSERT INTO t (a, b) VALUES ({?: [?, ?]}, null)"},
 		{`UPDATE t SET a = "secret", b = b + 1, c = top.secret WHERE k = 1 IF a = secret`, "UPDATE t SET a = ?, b = b + ?, c = ? WHERE k = ? IF a = ?"},
 		{"ALTER TABLE t WITH comment = 'a' AND caching = {'b': 1}", "ALTER TABLE t WITH comment = ? AND caching = {?: ?}"},
 	} {

@@ -41,7 +41,7 @@ func (s *shape) show(keyspace string) *telemetry.Statement {
 	default:
 		entries := make([]*telemetry.Statement, len(s.parts))
 		for i, part := range s.parts {
-			target := telemetry.Target{Operation: part.Kind.String(), Keyspace: part.Keyspace, Table: part.Table.Name}
+			target := telemetry.Target{Operation: part.Kind.String(), Keyspace: shownName(part.Keyspace), Table: shownName(part.Table.Name)}
 			// The caller seldom wrote this qualifier, and db.namespace says the same.
 			text := strings.Replace(part.Redacted(), cql.QuoteName(part.Keyspace)+".", "", 1)
 			entries[i] = telemetry.Describe(target, text, s.exists(i) || schema.IsSystem(part.Keyspace))
@@ -55,16 +55,25 @@ func (s *shape) show(keyspace string) *telemetry.Statement {
 // exists reports whether the table of a part is the user's own, and not known to be missing.
 func (s *shape) exists(part int) bool { return s.entries[part] != nil && !s.entries[part].Missing }
 
+// shownName drops what no keyspace or table can be called, since it may be a value in double quotes.
+func shownName(name string) string {
+	if !cql.IsObjectName(name) {
+		return ""
+	}
+	return name
+}
+
 var objectNames = map[cql.Object]string{
 	cql.KeyspaceObject: "KEYSPACE", cql.TableObject: "TABLE", cql.TypeObject: "TYPE",
 	cql.IndexObject: "INDEX", cql.ViewObject: "MATERIALIZED VIEW",
 }
 
 func definitionTarget(s *cql.Statement, keyspace string) telemetry.Target {
-	target := telemetry.Target{Operation: s.Kind.String(), Keyspace: cmp.Or(s.Table.Keyspace, keyspace), Table: s.Table.Name}
+	target := telemetry.Target{Operation: s.Kind.String(), Keyspace: shownName(cmp.Or(s.Table.Keyspace, keyspace)), Table: shownName(s.Table.Name)}
 	if d := s.Definition; d != nil {
-		if target.Operation += " " + objectNames[d.Object]; d.Object == cql.KeyspaceObject {
-			target.Keyspace = d.Name.Name
+		target.Operation += " " + objectNames[d.Object]
+		if d.Object == cql.KeyspaceObject {
+			target.Keyspace = shownName(d.Name.Name)
 		}
 	}
 	return target
