@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/bulk"
 )
 
 // Errors of [Writer.Write] and [Writer.Submit], for errors.Is.
@@ -14,21 +14,33 @@ var (
 	// ErrTooManyFailures refuses writes while the list of failures is full, so that none goes unreported.
 	ErrTooManyFailures = errors.New("batch: too many writes have failed; Flush returns them and makes room")
 	// ErrNotWrite refuses anything but one INSERT, UPDATE or DELETE.
-	ErrNotWrite = engine.ErrNotWrite
+	ErrNotWrite = bulk.ErrNotWrite
 	// ErrConditional refuses a statement with IF or RETURNS STATUS AS ROW.
-	ErrConditional = engine.ErrConditional
+	ErrConditional = bulk.ErrConditional
 	// ErrUnanalysed refuses a statement that the server may accept, but whose
 	// rows or values cannot be worked out ahead. Run it as a query.
-	ErrUnanalysed = engine.ErrUnanalysed
+	ErrUnanalysed = bulk.ErrUnanalysed
 )
 
 // ErrSchemaChanged fails a queued write whose table now has another key, or
 // other types for its values. The write can be made again: it was not applied,
 // unless it is idempotent and its WriteError has MaybeApplied set.
-var ErrSchemaChanged = engine.ErrSchemaChanged
+var ErrSchemaChanged = bulk.ErrSchemaChanged
 
-// ValueError refuses a value that does not fit its marker. Its Err is the driver's.
-type ValueError = engine.ValueError
+// ValueError refuses a value that does not fit its marker.
+type ValueError struct {
+	// Marker is the server's name for the marker, most often that of its column.
+	Marker string
+	// Err is the cause, most often the driver's own error.
+	Err error
+}
+
+func (e *ValueError) Error() string {
+	return fmt.Sprintf("cqlguard: the value for %s: %v", e.Marker, e.Err)
+}
+
+// Unwrap returns Err.
+func (e *ValueError) Unwrap() error { return e.Err }
 
 // WriteError is the failure of one accepted write.
 type WriteError struct {

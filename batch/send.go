@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/bulk"
 	"github.com/cqlguard/cqlguard/internal/fault"
 )
 
@@ -57,15 +57,15 @@ func (d *delivery) send(writes []*write, stamp int64) {
 	}
 }
 
-func (d *delivery) attempt(writes []*write, stamp int64, retry bool) engine.Outcome {
+func (d *delivery) attempt(writes []*write, stamp int64, retry bool) bulk.Outcome {
 	err := d.sending.Err()
 	if err == nil && d.limiter != nil {
 		err = d.limiter.WaitN(d.sending, len(writes))
 	}
 	if err != nil {
-		return engine.Outcome{Err: err, Class: fault.Cancelled}
+		return bulk.Outcome{Err: err, Class: fault.Cancelled}
 	}
-	captured := make([]*engine.Write, len(writes))
+	captured := make([]*bulk.Write, len(writes))
 	for i, wr := range writes {
 		captured[i] = &wr.Write
 	}
@@ -73,7 +73,7 @@ func (d *delivery) attempt(writes []*write, stamp int64, retry bool) engine.Outc
 	halvings := d.window.halvings
 	d.mu.Unlock()
 
-	o := d.session.SendWrites(d.sending, captured, stamp)
+	o := bulk.Send(d.sending, d.session, captured, stamp)
 	for _, wr := range writes {
 		wr.stamp, wr.maybeApplied = max(wr.stamp, stamp), wr.maybeApplied || o.MaybeApplied
 	}
@@ -81,7 +81,7 @@ func (d *delivery) attempt(writes []*write, stamp int64, retry bool) engine.Outc
 	return o
 }
 
-func (d *delivery) record(o engine.Outcome, halvings int, retry bool) {
+func (d *delivery) record(o bulk.Outcome, halvings int, retry bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.stats.Requests++

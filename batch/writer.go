@@ -12,13 +12,16 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/cqlguard/cqlguard/internal/bulk"
 	"github.com/cqlguard/cqlguard/internal/callsite"
 	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/plan"
 	"github.com/cqlguard/cqlguard/internal/rule"
 )
 
-// Session is a *Session of package driver or driver/yugabyte.
-type Session = engine.Holder
+// Session is a *Session of package driver or driver/yugabyte. No other type
+// implements it, not even the session that Raw returns.
+type Session interface{ engine.Holder }
 
 // Writer sends writes in the background, in batches. It is safe for concurrent
 // use, and runs goroutines only while it has writes.
@@ -28,7 +31,6 @@ type Writer struct {
 	memory  *semaphore.Weighted
 	blocked atomic.Int32  // callers that wait for memory
 	limiter *rate.Limiter // nil without a limit
-	tables  sync.Map      // the *schema.Entry for the first element of a write's Path
 	// sending bounds every request, and ends if Close runs out of time.
 	sending context.Context
 	abort   context.CancelCauseFunc
@@ -52,7 +54,7 @@ type Writer struct {
 
 // write is an accepted write.
 type write struct {
-	engine.Write
+	bulk.Write
 	done               func(error)
 	number, generation uint64
 	bytes, memory      int
@@ -133,10 +135,13 @@ func (w *Writer) Submit(ctx context.Context, done func(error), statement string,
 		return err
 	}
 	wr := &write{done: done, stamp: time.Now().UnixMicro()}
-	if err := w.session.Capture(ctx, &wr.Write, statement, values, w.config.NullsAsUnset); err != nil {
+	if err := wr.Capture(ctx, w.session, statement, values, w.config.NullsAsUnset); err != nil {
+		if misfit, ok := errors.AsType[*plan.Misfit](err); ok {
+			return &ValueError{Marker: misfit.Marker, Err: misfit.Err}
+		}
 		return err
 	}
-	if !w.config.WriteOnce && w.hasUniqueIndex(ctx, wr) {
+	if !w.config.WriteOnce && wr.UniqueIndex {
 		wr.Depth = 1 // it waits for every earlier write to the table
 	}
 	wr.bytes, wr.memory = wr.Bytes(), min(writeOverhead+wr.Memory(), w.config.MaxBufferedBytes)

@@ -2,10 +2,12 @@ package driver
 
 import (
 	"context"
-	"slices"
 
+	"github.com/cqlguard/cqlguard/driver/internal/adapter"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/plan"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // Batch is a list of writes that is sent as one request, never split, merged or
@@ -26,7 +28,7 @@ type BatchEntry struct {
 	Stmt       string
 	Args       []any
 	Idempotent bool
-	binder     bindFunc
+	binder     adapter.BindFunc
 }
 
 // NewBatch returns a batch without a session's defaults.
@@ -39,9 +41,9 @@ func (s *Session) NewBatch(typ BatchType) *Batch {
 	defaults := s.core.Defaults()
 	return &Batch{Type: typ, Cons: Consistency(defaults.Consistency), observer: s.batchObserver, request: request{
 		session: s, retryPolicy: s.retryPolicy, history: new(history),
-		options: engine.Options{
+		options: engine.Options{Params: transport.Params{
 			SerialConsistency: defaults.SerialConsistency, DefaultTimestamp: defaults.DefaultTimestamp, Tracer: defaults.Tracer,
-		},
+		}},
 	}}
 }
 
@@ -73,7 +75,7 @@ func (b *Batch) SetConsistency(c Consistency) { b.Cons = c }
 
 // SerialConsistency sets the consistency of a conditional batch's first phase.
 func (b *Batch) SerialConsistency(cons SerialConsistency) *Batch {
-	b.options.SerialConsistency = uint16(cons)
+	b.options.SerialConsistency = transport.Consistency(cons)
 	return b
 }
 
@@ -130,12 +132,12 @@ func (b *Batch) GetRoutingKey() ([]byte, error) {
 	return dml.AppendKey(nil, key.Parts), err
 }
 
-func (b *Batch) partition() (engine.Partition, error) { return b.locate(b.appendStatements(nil)) }
+func (b *Batch) partition() (plan.Partition, error) { return b.locate(b.statements()) }
 
-func (b *Batch) appendStatements(statements []engine.Statement) []engine.Statement {
-	statements = slices.Grow(statements, len(b.Entries))
-	for _, entry := range b.Entries {
-		statements = append(statements, engine.Statement{Text: entry.Stmt, Values: entry.Args, Binder: binderOf(entry.binder), Idempotent: entry.Idempotent})
+func (b *Batch) statements() []plan.Statement {
+	statements := make([]plan.Statement, len(b.Entries))
+	for i, entry := range b.Entries {
+		statements[i] = plan.Statement{Text: entry.Stmt, Args: transport.Args{Values: entry.Args, Binder: binderOf(entry.binder)}, Idempotent: entry.Idempotent}
 	}
 	return statements
 }

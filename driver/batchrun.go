@@ -1,109 +1,77 @@
 package driver
 
 import (
-	"cmp"
-	"sync"
+	"errors"
 
-	"github.com/gocql/gocql"
-
+	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cqlguard/cqlguard/internal/deliver"
 	"github.com/cqlguard/cqlguard/internal/engine"
-	"github.com/cqlguard/cqlguard/internal/server"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // batchRun is one execution of a batch.
 type batchRun struct {
 	hooks
-	batch      Batch
-	statements []engine.Statement
-	call       engine.Call
-	iter       Iter
+	batch Batch
+	call  engine.Call
+	iter  Iter
 }
-
-// spareBatchRuns serve the batches whose Iter the caller never sees.
-var spareBatchRuns = sync.Pool{New: func() any { return new(batchRun) }}
 
 // ExecuteBatch sends a batch.
-func (s *Session) ExecuteBatch(batch *Batch) error {
-	r := spareBatchRuns.Get().(*batchRun)
-	err := s.runBatch(r, batch, nil).Close()
-	if err == nil && r.batch.unseenByPolicies() {
-		r.call.Reset()
-		clear(r.statements)
-		r.batch, r.statements, r.iter = Batch{}, r.statements[:0], Iter{}
-		spareBatchRuns.Put(r)
-	}
-	return err
-}
+func (s *Session) ExecuteBatch(batch *Batch) error { return s.runBatch(batch).Close() }
 
-// ExecuteBatchCAS sends a conditional batch. If it was not applied, dest gets
-// the first existing row and iter holds the others.
+// ExecuteBatchCAS sends a conditional batch. If it was not applied, dest gets the
+// first existing row and iter holds the others. With no dest that row is skipped.
 func (s *Session) ExecuteBatchCAS(batch *Batch, dest ...any) (applied bool, iter *Iter, err error) {
-	if s.core.Cluster.Topology.Kind() == server.YCQL {
-		dest = wrapAnyJSONB(dest)
+	iter = s.runBatch(batch)
+	if err := iter.requireRow(); err != nil {
+		return false, nil, err
 	}
-	return s.runConditional(batch, func(session *gocql.Session, b *gocql.Batch) (bool, *gocql.Iter, error) {
-		return session.ExecuteBatchCAS(b, dest...)
-	})
+	if len(dest) == 0 {
+		dest = make([]any, iter.columns.Destinations()-1)
+	}
+	applied = iter.scanApplied(dest)
+	iter.finish()
+	return applied, iter, iter.err
 }
 
 // MapExecuteBatchCAS is ExecuteBatchCAS into a map, by column name.
 func (s *Session) MapExecuteBatchCAS(batch *Batch, dest map[string]any) (applied bool, iter *Iter, err error) {
-	return s.runConditional(batch, func(session *gocql.Session, b *gocql.Batch) (bool, *gocql.Iter, error) {
-		return session.MapExecuteBatchCAS(b, dest)
-	})
-}
-
-// conditionalBatch runs a batch through one of the driver's two calls that
-// yield its rows. Both scan the first row at once, so the caller's destinations
-// travel with the message.
-type conditionalBatch struct {
-	run     func(*gocql.Session, *gocql.Batch) (bool, *gocql.Iter, error)
-	applied bool
-}
-
-func (c *conditionalBatch) send(session *gocql.Session, b *gocql.Batch) (page *gocql.Iter, err error) {
-	c.applied, page, err = c.run(session, b)
-	return page, err
-}
-
-func (s *Session) runConditional(batch *Batch, run func(*gocql.Session, *gocql.Batch) (bool, *gocql.Iter, error)) (bool, *Iter, error) {
-	conditional := &conditionalBatch{run: run}
-	iter := s.runBatch(new(batchRun), batch, conditional)
-	if iter.NumRows() == 0 {
-		return false, nil, cmp.Or(iter.Close(), ErrNotFound)
+	iter = s.runBatch(batch)
+	if err := iter.requireRow(); err != nil {
+		return false, nil, err
 	}
-	iter.position, iter.err = 1, pageError(&iter.page) // as in gocql, Close tells of a row that did not scan
+	applied = iter.mapScanApplied(dest)
 	iter.finish()
-	return conditional.applied, iter, nil
+	return applied, iter, iter.err
 }
 
-func (s *Session) runBatch(r *batchRun, b *Batch, conditional *conditionalBatch) *Iter {
+var errNilBatch = errors.New("cqlguard: the batch is nil")
+
+func (s *Session) runBatch(b *Batch) *Iter {
 	if b == nil {
-		return &Iter{err: engine.ErrNilBatch}
+		return &Iter{err: errNilBatch}
 	}
 	b.ownHistory()
-	r.batch, r.statements = *b, b.appendStatements(r.statements)
+	r := &batchRun{batch: *b}
 	r.batch.session, r.batch.call, r.hooks = s, &r.call, hooks{&r.batch.request, &r.batch}
 	c := &r.call
-	c.Statements, c.Options, c.Caller = r.statements, b.options, r
-	c.Batch, c.BatchType, c.Consistency, c.Payload = true, byte(b.Type), uint16(b.Cons), b.CustomPayload
+	c.Statements, c.Options, c.Caller = b.statements(), b.options, r
+	c.Batch, c.BatchType, c.Consistency, c.Payload = true, cql.BatchType(b.Type), transport.Consistency(b.Cons), b.CustomPayload
 	c.RingOrder = s.core.Defaults().RingOrder
 	if b.IsIdempotent() {
 		c.Idempotence = engine.Declared
 	}
-	if conditional != nil {
-		c.Attachment, c.Speculation = conditional, nil // rivals would share the destinations
-	}
 
-	r.iter.start(c, s.core.Execute(c))
+	r.iter.start(s.core, c)
 	if cons := Consistency(c.Consistency); cons != r.batch.Cons {
 		b.Cons = cons // a retry policy changed it
 	}
 	return &r.iter
 }
 
-// Attempted implements engine.Caller.
-func (r *batchRun) Attempted(a engine.Attempt) {
+// Attempted implements deliver.Caller.
+func (r *batchRun) Attempted(a deliver.Attempt) {
 	b := &r.batch
 	number, history := r.record(&a)
 	if b.observer == nil {

@@ -1,6 +1,6 @@
 package driver
 
-import "bytes"
+import "github.com/cqlguard/cqlguard/driver/internal/codec"
 
 // Change binds the new value of a set, map or list together with the value that
 // it replaces, so that only their difference is written:
@@ -20,19 +20,10 @@ func Change(old, value any) any {
 
 type change struct{ old, value any }
 
-// Old implements engine.Pair.
-func (c *change) Old() any { return c.old }
+// Change implements plan.Pair.
+func (c *change) Change() (old, value any) { return c.old, c.value }
 
 func (c *change) MarshalCQL(info TypeInfo) ([]byte, error) {
-	return mayBeJSONB{c.value}.MarshalCQL(info)
+	encoded, err := codec.Marshal(info, c.value)
+	return encoded.Bytes, err
 }
-
-// rawValue scans a column without decoding it.
-type rawValue []byte
-
-func (v *rawValue) UnmarshalCQL(_ TypeInfo, data []byte) error {
-	*v = bytes.Clone(data)
-	return nil
-}
-
-func scanRaw(into *[]byte) any { return (*rawValue)(into) }

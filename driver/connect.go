@@ -1,20 +1,17 @@
 package driver
 
 import (
-	"cmp"
-	"context"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-	"unicode"
 
 	"github.com/gocql/gocql"
 
+	"github.com/cqlguard/cqlguard/driver/internal/adapter"
 	"github.com/cqlguard/cqlguard/internal/engine"
-	"github.com/cqlguard/cqlguard/internal/socket"
 	"github.com/cqlguard/cqlguard/internal/topology"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // Logger stands in for gocql's variable: sessions created after it is set log
@@ -47,32 +44,6 @@ func (cfg *ClusterConfig) logger() StdLogger {
 	return cfg.Logger
 }
 
-var wrapped = engine.Driver{
-	Name:             driverName,
-	ErrNoConnections: ErrNoConnections,
-	ErrSessionClosed: ErrSessionClosed,
-	ErrTooManyStmts:  ErrTooManyStmts,
-	ErrUseStmt:       ErrUseStmt,
-	Prepares:         prepares,
-	Raw:              scanRaw,
-}
-
-// prepares reports whether the driver would prepare a text, by its own rule.
-func prepares(text string) bool {
-	text = strings.TrimRightFunc(strings.TrimSpace(text), func(r rune) bool { return r == ';' || unicode.IsSpace(r) })
-	end := strings.IndexFunc(text, unicode.IsSpace)
-	if end < 0 {
-		return false
-	}
-	switch first := strings.ToLower(text[:end]); first {
-	case "select", "insert", "update", "delete":
-		return true
-	default:
-		last := strings.ToLower(text[strings.LastIndexFunc(text, unicode.IsSpace)+1:])
-		return slices.Contains(strings.Fields(preparedBlocks[first]), last)
-	}
-}
-
 // connector opens the driver sessions of one set of connections.
 type connector struct {
 	cfg      ClusterConfig
@@ -91,7 +62,7 @@ func (cfg *ClusterConfig) clusterSpec(tuning engine.Tuning) engine.Spec {
 	c.cfg.Authenticator, _ = byValue(cfg.Authenticator).(Authenticator)
 	c.cfg.SslOpts = snapshotTLS(cfg.SslOpts)
 	return engine.Spec{
-		Driver: &wrapped, Connector: c, Tuning: tuning,
+		Driver: adapter.Driver, Connector: c, Tuning: tuning,
 		Contacts: cfg.contacts(), Locality: c.policy.locality, RoundRobin: c.policy.roundRobin, Timeout: cfg.Timeout,
 		SkipsWriteDelay: c.flushesAdaptively(),
 	}
@@ -105,9 +76,9 @@ func (c *connector) flushesAdaptively() bool {
 }
 
 // Connect opens the shared session if keyspace is empty.
-func (c *connector) Connect(cluster *engine.Cluster, keyspace string) (engine.Link, error) {
-	l := &link{connector: c, cluster: cluster, shared: keyspace == ""}
-	err := l.open(c.driverConfig(l, keyspace))
+func (c *connector) Connect(cluster *engine.Cluster, keyspace string) (transport.Link, error) {
+	l := c.newLink(cluster, keyspace == "")
+	err := l.Open(c.driverConfig(l, keyspace))
 	if err == nil {
 		return l, nil
 	}
@@ -124,10 +95,7 @@ const (
 
 func (c *connector) driverConfig(l *link, keyspace string) *gocql.ClusterConfig {
 	cfg, d := &c.cfg, gocql.NewCluster(c.entryPoints(l.cluster)...)
-	adaptive := c.flushesAdaptively()
-	if d.WriteCoalesceWaitTime = cfg.WriteCoalesceWaitTime; adaptive {
-		d.WriteCoalesceWaitTime = 0
-	}
+	c.setWriter(d, l.Topology, c.flushesAdaptively())
 	fastReconnect := c.tuning.FastReconnect && cfg.ReconnectInterval == d.ReconnectInterval
 	if fastReconnect {
 		d.ReconnectInterval = reconnectInterval
@@ -146,15 +114,10 @@ func (c *connector) driverConfig(l *link, keyspace string) *gocql.ClusterConfig 
 	if cfg.ReconnectionPolicy != nil {
 		d.ReconnectionPolicy = cfg.ReconnectionPolicy
 	}
-	if _, simple := d.ConvictionPolicy.(*SimpleConvictionPolicy); simple && fastReconnect && l.shared && c.policy.custom == nil {
-		d.ConvictionPolicy = lenient{}
+	if _, simple := d.ConvictionPolicy.(*SimpleConvictionPolicy); simple && fastReconnect && l.Shared && c.policy.custom == nil {
+		d.ConvictionPolicy = adapter.NeverConvict{}
 	}
-	// With a HostDialer gocql ignores SslOpts, so one is never introduced.
-	sockets := dialer{cfg: cfg, topology: l.cluster.Topology, adaptive: adaptive}
-	if d.Dialer = sockets; cfg.HostDialer != nil {
-		d.HostDialer = sockets
-	}
-	d.Keyspace, d.PoolConfig.HostSelectionPolicy = keyspace, (*linkPolicy)(l)
+	d.Keyspace, d.PoolConfig.HostSelectionPolicy = keyspace, l.Policy()
 
 	d.CQLVersion, d.ProtoVersion, d.Port, d.NumConns = cfg.CQLVersion, cfg.ProtoVersion, cfg.Port, cfg.NumConns
 	d.Timeout, d.ConnectTimeout, d.WriteTimeout = cfg.Timeout, cfg.ConnectTimeout, cfg.WriteTimeout
@@ -164,10 +127,10 @@ func (c *connector) driverConfig(l *link, keyspace string) *gocql.ClusterConfig 
 	d.IgnorePeerAddr, d.DisableInitialHostLookup = cfg.IgnorePeerAddr, cfg.DisableInitialHostLookup
 	d.ConnectObserver, d.FrameHeaderObserver, d.StreamObserver = cfg.ConnectObserver, cfg.FrameHeaderObserver, cfg.StreamObserver
 	d.Logger = cfg.Logger
-	if !l.shared {
+	if !l.Shared {
 		d.Events.DisableSchemaEvents = true
 	} else if !cfg.Events.DisableSchemaEvents {
-		d.FrameHeaderObserver = watchEvents(l.cluster.Schema, cfg.FrameHeaderObserver)
+		d.FrameHeaderObserver = adapter.WatchEvents(l.cluster.Schema, cfg.FrameHeaderObserver)
 	}
 	return d
 }
@@ -187,38 +150,25 @@ func (c *connector) entryPoints(cluster *engine.Cluster) []string {
 	return connected
 }
 
-// lenient leaves a host that cannot be dialled to the engine, which avoids it and
-// dials it every second. If the driver marks a host down just as a dial succeeds,
-// it ends up with no pool for that host and never dials it again.
-type lenient struct{}
-
-func (lenient) AddFailure(error, *HostInfo) bool { return false }
-func (lenient) Reset(*HostInfo)                  {}
-
-// dialer wraps the sockets of the caller's dialer, or of gocql's default one.
-type dialer struct {
-	cfg      *ClusterConfig
-	topology *topology.Topology
-	adaptive bool
+// setWriter gives d the sockets that are counted in nodes, flushed adaptively or by the driver.
+func (c *connector) setWriter(d *gocql.ClusterConfig, nodes *topology.Topology, adaptive bool) {
+	d.WriteCoalesceWaitTime = c.cfg.WriteCoalesceWaitTime
+	if adaptive {
+		d.WriteCoalesceWaitTime = 0
+	}
+	sockets := c.dialer(nodes, adaptive)
+	d.Dialer = sockets
+	// With a HostDialer gocql ignores SslOpts, so one is never introduced.
+	if c.cfg.HostDialer != nil {
+		d.HostDialer = sockets
+	}
 }
 
-func (d dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	inner := d.cfg.Dialer
-	if inner == nil {
-		inner = &net.Dialer{Timeout: d.cfg.ConnectTimeout, KeepAlive: max(d.cfg.SocketKeepalive, 0)}
+// dialer wraps the caller's dialers, or gocql's default one.
+func (c *connector) dialer(nodes *topology.Topology, adaptive bool) adapter.Dialer {
+	sockets := c.cfg.Dialer
+	if sockets == nil {
+		sockets = &net.Dialer{Timeout: c.cfg.ConnectTimeout, KeepAlive: max(c.cfg.SocketKeepalive, 0)}
 	}
-	conn, err := inner.DialContext(ctx, network, address)
-	if err != nil {
-		return nil, err
-	}
-	return socket.Wrap(conn, d.topology.Load(address), d.adaptive), nil
-}
-
-func (d dialer) DialHost(ctx context.Context, host *HostInfo) (*DialedHost, error) {
-	dialed, err := d.cfg.HostDialer.DialHost(ctx, host)
-	if err != nil || dialed == nil {
-		return nil, cmp.Or(err, ErrNoConnectionsStarted)
-	}
-	conn := socket.Wrap(dialed.Conn, d.topology.Load(host.ConnectAddressAndPort()), d.adaptive && !dialed.DisableCoalesce)
-	return &DialedHost{Conn: conn, DisableCoalesce: dialed.DisableCoalesce}, nil
+	return adapter.Dialer{Sockets: sockets, Hosts: c.cfg.HostDialer, Topology: nodes, Adaptive: adaptive}
 }

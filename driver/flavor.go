@@ -2,8 +2,6 @@ package driver
 
 // This file holds what differs between the drivers; yugabyte/flavor.go is its twin.
 
-const driverName = "gocql"
-
 // ExecutableQuery is what a host policy is told about a [Query] or [Batch].
 type ExecutableQuery interface {
 	GetRoutingKey() ([]byte, error)
@@ -12,6 +10,3 @@ type ExecutableQuery interface {
 	IsIdempotent() bool
 	RetryableQuery
 }
-
-// preparedBlocks pairs the first and last words of the blocks that gocql prepares.
-var preparedBlocks = map[string]string{"begin": "batch"}

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/cqlguard/cqlguard/driver/internal/adapter"
 	"github.com/cqlguard/cqlguard/internal/identity"
 )
 
 // identity records the fields that belong to connections.
 func (cfg *ClusterConfig) identity() *identity.Identity {
 	id := new(identity.Identity)
-	id.Add("driver", driverName)
+	id.Add("driver", adapter.Driver.Name)
 	id.Add("Hosts", cfg.contacts())
 	if password, ok := byValue(cfg.Authenticator).(PasswordAuthenticator); ok {
 		id.Add("Authenticator", password)

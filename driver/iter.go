@@ -4,79 +4,73 @@ import (
 	"cmp"
 	"errors"
 	"reflect"
-	"slices"
 
-	"github.com/gocql/gocql"
-
+	"github.com/cqlguard/cqlguard/driver/internal/adapter"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/fault"
+	"github.com/cqlguard/cqlguard/internal/tablescan"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // Iter reads the rows of a result, fetching pages as it goes. It is not safe for
 // concurrent use. It need not be closed, except to learn its error.
 type Iter struct {
-	call *engine.Call // nil once finished
-	page gocql.Iter
-	err  error
-	// piece is set if the page is one of several that the caller sees as one.
-	piece *engine.Piece
-	rows  check.Rows
-	dest  []any
+	pages engine.Pages // nil once the call has ended
+	err   error
 
-	position, prefetchAt int // within the page
-	earlierRows          int
-	closed               bool
-	jsonb                bool // the page has such a column
-	measured             bool
+	page    *transport.Page // nil if there is none
+	columns adapter.Columns
+	cursor  transport.Cursor
+	names   []string // of the page's destinations, once they are needed
+
+	prefetch float64
+	// prefetchAt is how many of the page's rows are left when the next page is requested.
+	prefetchAt int
+	rowsRead   int
+	closed     bool
+
+	rules    check.Rows
+	measured bool // the page is large enough to break one of the rules
 }
 
-func (iter *Iter) start(call *engine.Call, first engine.Reply) {
-	iter.call = call
-	if first.Page != nil {
-		iter.rows = call.RowCheck()
+// start runs a call up to its first page.
+func (iter *Iter) start(s *engine.Session, call *engine.Call) {
+	if err := s.Begin(call); err != nil {
+		iter.pages = call
+		iter.fail(err)
+		return
+	}
+	iter.pages, iter.prefetch = tablescan.Pages(call), call.Prefetch
+	first := iter.pages.First()
+	if first.Err == nil && first.Page.Rows > 0 || iter.pages.More() {
+		iter.rules = call.RowCheck()
 	}
 	iter.turn(first)
 }
 
-func (iter *Iter) turn(reply engine.Reply) {
-	iter.earlierRows += iter.position
-	iter.page, iter.piece, iter.err, iter.position = gocql.Iter{}, reply.Piece, reply.Err, 0
-	if page, ok := reply.Page.(*gocql.Iter); ok {
-		iter.page = *page
+// turn moves to another page.
+func (iter *Iter) turn(reply transport.Reply) {
+	iter.page, iter.err = reply.Page, reply.Err
+	iter.columns, iter.cursor, iter.names = adapter.Columns{}, transport.Cursor{}, nil
+	if page := reply.Page; page != nil && page.Columns != nil {
+		iter.columns, iter.cursor = *page.Columns.(*adapter.Columns), page.Cursor()
+		iter.prefetchAt = page.Rows - max(1, int((1-iter.prefetch)*float64(page.Rows)))
+		iter.measured = iter.needsMeasuring()
 	}
-	iter.jsonb, iter.measured = slices.ContainsFunc(iter.Columns(), isJSONB), iter.needsMeasuring()
-	iter.prefetchAt = iter.call.PrefetchAt(iter.page.NumRows())
-	if iter.err != nil || iter.page.NumRows() == 0 && !iter.call.More() {
+	if iter.err != nil || iter.exhausted() {
 		iter.finish()
 	}
+}
+
+func (iter *Iter) exhausted() bool {
+	return iter.cursor.Left() == 0 && (iter.pages == nil || !iter.pages.More())
 }
 
 func (iter *Iter) finish() {
-	if call := iter.call; call != nil {
-		iter.call = nil
-		call.Finish(iter.earlierRows+iter.position, iter.err)
-	}
-}
-
-// advance reports whether the page now holds an unread row.
-func (iter *Iter) advance() bool {
-	for iter.err == nil && !iter.closed && iter.mustTurn() {
-		iter.turn(iter.call.Next())
-	}
-	if iter.err != nil || iter.closed || iter.position >= iter.page.NumRows() {
-		iter.finish()
-		return false
-	}
-	if iter.position == iter.prefetchAt && iter.call != nil {
-		iter.call.StartNext()
-	}
-	return true
-}
-
-// consumed is called after each row.
-func (iter *Iter) consumed() {
-	if iter.position++; iter.position == iter.page.NumRows() && iter.call != nil && !iter.call.More() {
-		iter.finish()
+	if pages := iter.pages; pages != nil {
+		iter.pages = nil
+		pages.Finish(iter.rowsRead, iter.err)
 	}
 }
 
@@ -86,100 +80,108 @@ func (iter *Iter) fail(err error) bool {
 	return false
 }
 
-// Scan copies the next row into dest, skipping columns whose dest is nil. It
-// returns false at the end or on an error, which Close then returns.
-func (iter *Iter) Scan(dest ...any) bool {
-	if !iter.advance() {
+// hasRow turns pages until one holds an unread row, and reports whether one does.
+func (iter *Iter) hasRow() bool {
+	for iter.err == nil && !iter.closed && iter.WillSwitchPage() {
+		iter.turn(iter.pages.Next())
+	}
+	if iter.err != nil || iter.closed || iter.cursor.Left() == 0 {
+		iter.finish()
 		return false
 	}
-	if err := iter.scanRow(dest, nil); err != nil {
-		return iter.fail(err)
-	}
-	iter.consumed()
 	return true
 }
 
-// scanRow reads a scanner's row, or with none the page's next.
-func (iter *Iter) scanRow(dest []any, from Scanner) (err error) {
-	defer engine.Recover(&err)
-	if iter.jsonb {
-		dest = wrapJSONB(iter.Columns(), dest, wrapDest)
+// nextRow reports false at the end of the result, or on an error.
+func (iter *Iter) nextRow() (transport.Row, bool) {
+	if !iter.hasRow() {
+		return nil, false
 	}
-	if iter.piece != nil && iter.piece.Count != nil {
-		dest = withCell(dest, iter.piece.Count)
+	if iter.cursor.Left() == iter.prefetchAt && iter.pages != nil {
+		iter.pages.StartNext()
+	}
+	row, err := iter.cursor.Next()
+	if err != nil {
+		return nil, iter.fail(err)
 	}
 	if iter.measured {
-		return iter.scanMeasured(dest, from)
+		iter.measure(row)
 	}
-	return iter.decode(dest, from)
+	return row, true
 }
 
-func (iter *Iter) decode(dest []any, from Scanner) error {
-	// Handing the driver dest itself would cost the caller an allocation for each row.
-	iter.dest = slices.Grow(iter.dest[:0], len(dest))[:len(dest)]
-	for i := range dest {
-		iter.dest[i] = wrapDest(dest[i])
+// Scan copies the next row into dest, skipping columns whose dest is nil. It
+// returns false at the end or on an error, which Close then returns.
+func (iter *Iter) Scan(dest ...any) bool {
+	row, ok := iter.nextRow()
+	if !ok {
+		return false
 	}
-	if from != nil {
-		return from.Scan(iter.dest...)
+	if err := iter.decode(row, dest); err != nil {
+		return iter.fail(err)
 	}
-	if !iter.page.Scan(iter.dest...) {
-		return pageError(&iter.page)
+	iter.rowsRead++
+	if iter.exhausted() {
+		iter.finish()
 	}
-	return nil
+	return true
+}
+
+func (iter *Iter) decode(row transport.Row, dest []any) (err error) {
+	defer fault.Recover(&err)
+	return iter.columns.Decode(row, dest)
 }
 
 // RowData returns the columns' names and a new value of each one's type.
-func (iter *Iter) RowData() (row RowData, err error) {
+func (iter *Iter) RowData() (RowData, error) {
 	if iter.err != nil {
 		return RowData{}, iter.err
 	}
-	defer engine.Recover(&err)
-	if iter.jsonb {
-		return jsonbRowData(iter.Columns())
+	values, err := iter.columns.NewValues()
+	if err != nil {
+		return RowData{}, err
 	}
-	return iter.page.RowData()
+	return RowData{Columns: iter.columns.Names(), Values: values}, nil
 }
+
+var errNilMap = errors.New("cqlguard: MapScan needs a map that is not nil")
 
 // MapScan is Scan into a map, by column name. A value that is already in the
 // map is used as its column's destination.
 func (iter *Iter) MapScan(m map[string]any) bool {
-	if !iter.advance() {
+	if !iter.hasRow() {
 		return false
 	}
 	if m == nil {
 		return iter.fail(errNilMap)
 	}
-	row, err := iter.RowData()
-	if _, panicked := errors.AsType[*engine.PanicError](err); panicked {
+	if iter.names == nil {
+		iter.names = iter.columns.Names()
+	}
+	names := iter.names
+	values, err := iter.columns.NewValues()
+	if err != nil {
 		return iter.fail(err)
 	}
-	for i, column := range row.Columns {
-		if dest, ok := m[column]; ok {
-			row.Values[i] = dest
+	for i, name := range names {
+		if dest, ok := m[name]; ok {
+			values[i] = dest
 		}
 	}
-	if !iter.Scan(row.Values...) {
+	if !iter.Scan(values...) {
 		return false
 	}
-	copyRow(m, row)
+	copyRow(m, names, values)
 	return true
 }
-
-var errNilMap = errors.New("cqlguard: MapScan needs a map that is not nil")
 
 // SliceMap returns all remaining rows as maps.
 func (iter *Iter) SliceMap() ([]map[string]any, error) {
 	rows := []map[string]any{}
-	var row RowData
-	for iter.advance() {
-		// A page may have other columns than the last, after ALTER TABLE.
-		if iter.position == 0 || row.Values == nil {
-			row, _ = iter.RowData() // as in gocql, Scan then fails for want of destinations
-		}
-		if iter.Scan(row.Values...) {
-			rows = append(rows, make(map[string]any, len(row.Columns)))
-			copyRow(rows[len(rows)-1], row)
+	for iter.hasRow() {
+		row := make(map[string]any, iter.columns.Len())
+		if iter.MapScan(row) {
+			rows = append(rows, row)
 		}
 	}
 	if iter.err != nil {
@@ -189,21 +191,21 @@ func (iter *Iter) SliceMap() ([]map[string]any, error) {
 }
 
 // copyRow gives each slice an array of its own, and so makes a null one empty, as gocql does.
-func copyRow(m map[string]any, row RowData) {
-	for i, column := range row.Columns {
-		value := reflect.Indirect(reflect.ValueOf(row.Values[i]))
+func copyRow(m map[string]any, names []string, values []any) {
+	for i, name := range names {
+		value := reflect.Indirect(reflect.ValueOf(values[i]))
 		if value.Kind() == reflect.Interface {
 			value = value.Elem()
 		}
 		switch value.Kind() {
 		case reflect.Invalid:
-			m[column] = nil
+			m[name] = nil
 		case reflect.Slice:
 			own := reflect.MakeSlice(value.Type(), value.Len(), value.Len())
 			reflect.Copy(own, value)
-			m[column] = own.Interface()
+			m[name] = own.Interface()
 		default:
-			m[column] = value.Interface()
+			m[name] = value.Interface()
 		}
 	}
 }
@@ -219,44 +221,47 @@ func (iter *Iter) requireRow() error {
 func (iter *Iter) Close() error {
 	iter.closed = true
 	iter.finish()
-	_ = iter.page.Close() // its error is in iter.err
 	return iter.err
 }
 
 // Columns describes the result's columns.
-func (iter *Iter) Columns() []ColumnInfo { return iter.page.Columns() }
+func (iter *Iter) Columns() []ColumnInfo { return iter.columns.Infos }
+
+// noPage stands in for the page of a call that got none.
+var noPage transport.Page
+
+func (iter *Iter) presentPage() *transport.Page { return cmp.Or(iter.page, &noPage) }
 
 // NumRows returns the number of rows in the present page.
-func (iter *Iter) NumRows() int {
-	if iter.piece != nil {
-		return iter.piece.Rows
-	}
-	return iter.page.NumRows()
-}
+func (iter *Iter) NumRows() int { return iter.presentPage().Rows }
 
 // PageState returns what [Query.PageState] needs to resume after the present
 // page. It is empty at the end of the result.
-func (iter *Iter) PageState() []byte {
-	if iter.piece != nil {
-		return iter.piece.State
-	}
-	return iter.page.PageState()
-}
+func (iter *Iter) PageState() []byte { return iter.presentPage().State }
 
 // WillSwitchPage reports whether the next Scan moves to another page.
-func (iter *Iter) WillSwitchPage() bool {
-	return iter.mustTurn() && (iter.piece == nil || iter.piece.Last)
-}
-
-func (iter *Iter) mustTurn() bool {
-	return iter.position >= iter.page.NumRows() && iter.call != nil && iter.call.More()
-}
+func (iter *Iter) WillSwitchPage() bool { return iter.cursor.Left() == 0 && !iter.exhausted() }
 
 // Host returns the host that sent the present page.
-func (iter *Iter) Host() *HostInfo { return iter.page.Host() }
+func (iter *Iter) Host() *HostInfo {
+	if node := iter.presentPage().Node; node != nil {
+		return node.Host.(*HostInfo)
+	}
+	return nil
+}
 
 // Warnings returns the server's warnings on the present page, until Close.
-func (iter *Iter) Warnings() []string { return iter.page.Warnings() }
+func (iter *Iter) Warnings() []string {
+	if iter.closed {
+		return nil
+	}
+	return iter.presentPage().Warnings
+}
 
 // GetCustomPayload returns the server's custom payload on the present page, until Close.
-func (iter *Iter) GetCustomPayload() map[string][]byte { return iter.page.GetCustomPayload() }
+func (iter *Iter) GetCustomPayload() map[string][]byte {
+	if iter.closed {
+		return nil
+	}
+	return iter.presentPage().Payload
+}

@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/cqlguard/cqlguard/driver/internal/adapter"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/plan"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // Query is a statement with its values and settings. Setters change the query
@@ -14,28 +17,28 @@ import (
 // the consistency changes it.
 type Query struct {
 	request
-	statement engine.Statement
+	statement plan.Statement
 	observer  QueryObserver
 }
 
 // Query returns a query with the session's defaults.
 func (s *Session) Query(stmt string, values ...any) *Query {
-	return s.newQuery(engine.Statement{Text: stmt, Values: values})
+	return s.newQuery(plan.Statement{Text: stmt, Args: transport.Args{Values: values}})
 }
 
 // Bind returns a query whose values come from b once the statement is prepared.
 func (s *Session) Bind(stmt string, b func(q *QueryInfo) ([]any, error)) *Query {
-	return s.newQuery(engine.Statement{Text: stmt, Binder: binderOf(b)})
+	return s.newQuery(plan.Statement{Text: stmt, Args: transport.Args{Binder: binderOf(b)}})
 }
 
-func binderOf(b bindFunc) engine.Binder {
+func binderOf(b adapter.BindFunc) transport.Binder {
 	if b == nil {
 		return nil
 	}
 	return b
 }
 
-func (s *Session) newQuery(statement engine.Statement) *Query {
+func (s *Session) newQuery(statement plan.Statement) *Query {
 	both := new(struct {
 		Query
 		past history
@@ -75,14 +78,14 @@ func (q *Query) Consistency(c Consistency) *Query {
 }
 
 // SetConsistency is Consistency for retry policies.
-func (q *Query) SetConsistency(c Consistency) { q.options.Consistency = uint16(c) }
+func (q *Query) SetConsistency(c Consistency) { q.options.Consistency = transport.Consistency(c) }
 
 // GetConsistency returns the query's consistency.
 func (q *Query) GetConsistency() Consistency { return Consistency(q.options.Consistency) }
 
 // SerialConsistency sets the consistency of a conditional write's first phase.
 func (q *Query) SerialConsistency(cons SerialConsistency) *Query {
-	q.options.SerialConsistency = uint16(cons)
+	q.options.SerialConsistency = transport.Consistency(cons)
 	return q
 }
 
@@ -151,8 +154,8 @@ func (q *Query) GetRoutingKey() ([]byte, error) {
 	return dml.AppendKey(nil, key.Parts), err
 }
 
-func (q *Query) partition() (engine.Partition, error) {
-	return q.locate([]engine.Statement{q.statement})
+func (q *Query) partition() (plan.Partition, error) {
+	return q.locate([]plan.Statement{q.statement})
 }
 
 // RetryPolicy overrides the session's retry policy. After an unclear result it

@@ -1,9 +1,11 @@
 package driver
 
 import (
-	"sync"
+	"errors"
 
+	"github.com/cqlguard/cqlguard/internal/deliver"
 	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/plan"
 )
 
 // queryRun is one execution of a query, in one allocation. It has its own copy
@@ -11,56 +13,40 @@ import (
 type queryRun struct {
 	hooks
 	query      Query
-	statements [1]engine.Statement
+	statements [1]plan.Statement
 	call       engine.Call
 	iter       Iter
-
-	selfContained bool
 }
 
 // Iter runs the query and returns its rows. Any error comes from [Iter.Close].
 func (q *Query) Iter() *Iter {
-	iter := q.run(new(queryRun), false)
-	if iter.call != nil {
-		iter.call.MayBeAbandoned()
-	}
-	return iter
-}
-
-// spareRuns serve the calls whose Iter the caller never sees.
-var spareRuns = sync.Pool{New: func() any { return new(queryRun) }}
-
-// recycle keeps a run that nothing can still refer to: not a page being
-// fetched, nor a policy of the caller's.
-func (r *queryRun) recycle() {
-	if r.selfContained {
-		r.call.Reset()
-		clear(r.iter.dest)
-		r.query, r.statements, r.iter, r.selfContained = Query{}, [1]engine.Statement{}, Iter{dest: r.iter.dest[:0]}, false
-		spareRuns.Put(r)
-	}
-}
-
-func (q *Query) run(r *queryRun, conditional bool) *Iter {
-	if q.session == nil {
-		return &Iter{err: ErrSessionClosed}
-	}
-	r.query, r.statements[0] = *q, q.statement
-	r.query.call, r.hooks = &r.call, hooks{&r.query.request, &r.query}
-	r.call.Statements, r.call.Options, r.call.Caller = r.statements[:], q.options, r
-	r.call.ResultMetadata = r.call.ResultMetadata || conditional
-
-	r.iter.start(&r.call, q.session.core.Execute(&r.call))
-	r.selfContained = r.iter.err == nil && !r.call.More() && q.unseenByPolicies()
-	q.history.target.Store(r.call.Target())
-	if r.call.Consistency != r.query.options.Consistency {
-		q.options.Consistency = r.call.Consistency // a retry policy changed it
+	r := q.run(false)
+	if r.iter.pages != nil {
+		r.call.MayBeAbandoned()
 	}
 	return &r.iter
 }
 
-// Attempted implements engine.Caller.
-func (r *queryRun) Attempted(a engine.Attempt) {
+func (q *Query) run(conditional bool) *queryRun {
+	r := &queryRun{query: *q, statements: [1]plan.Statement{q.statement}}
+	if q.session == nil {
+		r.iter.err = ErrSessionClosed
+		return r
+	}
+	r.query.call, r.hooks = &r.call, hooks{&r.query.request, &r.query}
+	r.call.Statements, r.call.Options, r.call.Caller = r.statements[:], q.options, r
+	r.call.ResultMetadata = r.call.ResultMetadata || conditional
+
+	r.iter.start(q.session.core, &r.call)
+	q.history.target.Store(r.call.Target())
+	if r.call.Consistency != r.query.options.Consistency {
+		q.options.Consistency = r.call.Consistency // a retry policy changed it
+	}
+	return r
+}
+
+// Attempted implements deliver.Caller.
+func (r *queryRun) Attempted(a deliver.Attempt) {
 	q := &r.query
 	number, history := r.record(&a)
 	if q.observer == nil {
@@ -77,16 +63,12 @@ func (r *queryRun) Attempted(a engine.Attempt) {
 
 // Exec runs the query and discards its rows.
 func (q *Query) Exec() error {
-	r := spareRuns.Get().(*queryRun)
-	defer r.recycle()
-	return q.run(r, false).Close()
+	return q.run(false).iter.Close()
 }
 
 // Scan runs the query and copies the first row into dest. With no row it returns ErrNotFound.
 func (q *Query) Scan(dest ...any) error {
-	r := spareRuns.Get().(*queryRun)
-	defer r.recycle()
-	iter := q.run(r, false)
+	iter := &q.run(false).iter
 	if err := iter.requireRow(); err != nil {
 		return err
 	}
@@ -96,9 +78,7 @@ func (q *Query) Scan(dest ...any) error {
 
 // MapScan is Scan into a map, by column name.
 func (q *Query) MapScan(m map[string]any) error {
-	r := spareRuns.Get().(*queryRun)
-	defer r.recycle()
-	iter := q.run(r, false)
+	iter := &q.run(false).iter
 	if err := iter.requireRow(); err != nil {
 		return err
 	}
@@ -108,32 +88,41 @@ func (q *Query) MapScan(m map[string]any) error {
 
 // ScanCAS runs a conditional write. If it was not applied, dest gets the existing values.
 func (q *Query) ScanCAS(dest ...any) (applied bool, err error) {
-	r := spareRuns.Get().(*queryRun)
-	defer r.recycle()
-	iter := q.run(r, true)
+	iter := &q.run(true).iter
 	if err := iter.requireRow(); err != nil {
 		return false, err
 	}
-	if len(iter.Columns()) == 1 {
-		dest = nil
-	}
-	iter.Scan(append([]any{&applied}, dest...)...)
+	applied = iter.scanApplied(dest)
 	return applied, iter.Close()
 }
 
 // MapScanCAS is ScanCAS into a map, by column name.
 func (q *Query) MapScanCAS(dest map[string]any) (applied bool, err error) {
-	r := spareRuns.Get().(*queryRun)
-	defer r.recycle()
-	iter := q.run(r, true)
+	iter := &q.run(true).iter
 	if err := iter.requireRow(); err != nil {
 		return false, err
 	}
+	applied = iter.mapScanApplied(dest)
+	return applied, iter.Close()
+}
+
+// scanApplied reads the first row of a conditional write's result.
+func (iter *Iter) scanApplied(dest []any) (applied bool) {
+	if len(iter.Columns()) == 1 {
+		dest = nil
+	}
+	iter.Scan(append([]any{&applied}, dest...)...)
+	return applied
+}
+
+var errNotConditional = errors.New("cqlguard: the result has no [applied] column, so the statement is not a conditional write")
+
+func (iter *Iter) mapScanApplied(dest map[string]any) bool {
 	iter.MapScan(dest)
 	applied, ok := dest["[applied]"].(bool)
 	delete(dest, "[applied]")
-	if err := iter.Close(); err != nil || ok {
-		return applied, err
+	if !ok && iter.err == nil {
+		iter.fail(errNotConditional)
 	}
-	return false, engine.ErrNotConditional
+	return applied
 }

@@ -6,9 +6,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cqlguard/cqlguard/driver/internal/adapter"
+	"github.com/cqlguard/cqlguard/internal/deliver"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/plan"
 	"github.com/cqlguard/cqlguard/internal/topology"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // request is what a Query and a Batch have in common.
@@ -79,11 +83,6 @@ func (r *request) Table() string {
 	return ""
 }
 
-// unseenByPolicies reports whether no policy of the caller's can have kept a run of the request.
-func (r *request) unseenByPolicies() bool {
-	return r.retryPolicy == nil && r.session.customPolicy() == nil
-}
-
 func (r *request) target() *dml.Statement {
 	if r.call != nil {
 		return r.call.Target()
@@ -102,14 +101,15 @@ func (r *request) replicas() []*topology.Node {
 }
 
 // locate finds the partition of statements without running them.
-func (r *request) locate(statements []engine.Statement) (engine.Partition, error) {
+func (r *request) locate(statements []plan.Statement) (plan.Partition, error) {
 	if r.call != nil {
 		return r.call.Partition(), nil
 	}
 	if r.session == nil {
-		return engine.Partition{}, nil
+		return plan.Partition{}, nil
 	}
-	call := &engine.Call{Statements: statements, Options: r.options}
+	call := &engine.Call{Statements: statements}
+	call.Options = r.options
 	err := r.session.core.Analyse(call)
 	r.ownHistory().target.Store(call.Target())
 	return call.Partition(), err
@@ -135,7 +135,7 @@ func (h *history) add(attempts int, latency time.Duration) int {
 	return int(h.attempts.Add(int64(attempts))) - attempts
 }
 
-func (h *history) addAtHost(a *engine.Attempt) hostHistory {
+func (h *history) addAtHost(a *deliver.Attempt) hostHistory {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.byHost == nil {
@@ -152,7 +152,7 @@ func allocate[T any](field **T) *T {
 	return *field
 }
 
-// hooks is the part of engine.Caller that a Query and a Batch have in common.
+// hooks is the part of deliver.Caller that a Query and a Batch have in common.
 type hooks struct {
 	request *request
 	shown   shownRequest // to the caller's policies
@@ -164,40 +164,40 @@ type shownRequest interface {
 	retrying(attempts int, consistency Consistency) RetryableQuery
 }
 
-// Nodes implements engine.Caller.
-func (h *hooks) Nodes() engine.Nodes {
+// Nodes implements deliver.Caller.
+func (h *hooks) Nodes() deliver.Nodes {
 	s := h.request.session
 	if custom := s.customPolicy(); custom != nil {
-		return &customNodes{topology: s.core.Cluster.Topology, next: custom.Pick(h.shown)}
+		return &adapter.Nodes{Topology: s.core.Cluster.Topology, Hosts: custom.Pick(h.shown)}
 	}
 	return nil
 }
 
 // record returns the attempt's number and the history that it belongs to. As in
 // gocql, each later page starts afresh.
-func (h *hooks) record(a *engine.Attempt) (int, *history) {
+func (h *hooks) record(a *deliver.Attempt) (int, *history) {
 	if a.LaterPage {
 		return a.Number - 1, new(history)
 	}
 	return h.request.history.add(1, a.End.Sub(a.Start)), h.request.history
 }
 
-// HasRetryPolicy implements engine.Caller.
+// HasRetryPolicy implements deliver.Caller.
 func (h *hooks) HasRetryPolicy() bool { return h.request.retryPolicy != nil }
 
-// Retry implements engine.Caller.
-func (h *hooks) Retry(attempts int, consistency uint16, err error) engine.Verdict {
+// Retry implements deliver.Caller.
+func (h *hooks) Retry(attempts int, consistency transport.Consistency, err error) deliver.Verdict {
 	policy, shown := h.request.retryPolicy, h.shown.retrying(attempts, Consistency(consistency))
 	if !policy.Attempt(shown) {
-		return engine.Verdict{}
+		return deliver.Verdict{}
 	}
 	switch kind := policy.GetRetryType(err); kind {
 	case Retry, RetryNextHost:
-		return engine.Verdict{Again: true, SameNode: kind == Retry, Consistency: uint16(shown.GetConsistency())}
+		return deliver.Verdict{Again: true, SameNode: kind == Retry, Consistency: transport.Consistency(shown.GetConsistency())}
 	case Rethrow, Ignore:
-		return engine.Verdict{}
+		return deliver.Verdict{}
 	}
-	return engine.Verdict{Err: ErrUnknownRetryType}
+	return deliver.Verdict{Err: ErrUnknownRetryType}
 }
 
 func historyOf(attempts int) *history {

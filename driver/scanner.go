@@ -1,48 +1,45 @@
 package driver
 
+import (
+	"errors"
+
+	"github.com/cqlguard/cqlguard/internal/transport"
+)
+
 // Scanner returns the rows in the manner of database/sql. The Iter must not be used after that.
 func (iter *Iter) Scanner() Scanner {
 	if iter == nil {
 		return nil
 	}
-	return &scanner{iter: iter, page: iter.page.Scanner()}
+	return &scanner{iter: iter}
 }
 
 type scanner struct {
-	iter *Iter
-	page Scanner // the driver's, over the present page
-	// read is set while the present row is yet to be counted. It is counted
-	// late, so that the call does not end before the row is scanned.
-	read bool
+	iter      *Iter
+	row       transport.Row
+	unscanned bool
 }
 
+var errScanBeforeNext = errors.New("gocql: Scan called without calling Next")
+
 func (s *scanner) Next() bool {
-	iter := s.iter
-	if s.read {
-		s.read = false
-		iter.consumed()
+	s.row, s.unscanned = s.iter.nextRow()
+	if s.unscanned {
+		s.iter.rowsRead++
 	}
-	if !iter.advance() {
-		return false
-	}
-	if iter.position == 0 {
-		s.page = iter.page.Scanner()
-	}
-	if !s.page.Next() {
-		return iter.fail(pageError(&iter.page))
-	}
-	s.read = true
-	return true
+	return s.unscanned
 }
 
 func (s *scanner) Scan(dest ...any) error {
-	return s.iter.scanRow(dest, s.page)
+	if !s.unscanned {
+		return errScanBeforeNext
+	}
+	// As in gocql, the row can be scanned again after a wrong number of destinations.
+	s.unscanned = len(dest) != s.iter.columns.Destinations()
+	return s.iter.decode(s.row, dest)
 }
 
 func (s *scanner) Err() error {
-	if s.read {
-		s.read = false
-		s.iter.consumed()
-	}
+	s.unscanned = false
 	return s.iter.Close()
 }

@@ -9,9 +9,11 @@ import (
 
 	"github.com/gocql/gocql"
 
+	"github.com/cqlguard/cqlguard/driver/internal/adapter"
 	"github.com/cqlguard/cqlguard/internal/engine"
 	"github.com/cqlguard/cqlguard/internal/registry"
 	"github.com/cqlguard/cqlguard/internal/telemetry"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // handle lets packages batch and scan take the Session of either driver.
@@ -64,7 +66,7 @@ func NewSession(cfg ClusterConfig) (*Session, error) {
 
 func newSession(core *engine.Session, cfg *ClusterConfig) *Session {
 	core.SetDefaults(func(o *engine.Options) {
-		o.Consistency, o.SerialConsistency = uint16(cfg.Consistency), uint16(cfg.SerialConsistency)
+		o.Consistency, o.SerialConsistency = transport.Consistency(cfg.Consistency), transport.Consistency(cfg.SerialConsistency)
 		o.PageSize, o.Prefetch = cfg.PageSize, 0.25
 		o.DefaultTimestamp, o.ResultMetadata = cfg.DefaultTimestamp, cfg.DisableSkipMetadata
 		o.RingOrder = planHosts(cfg.PoolConfig.HostSelectionPolicy).ringOrder
@@ -93,7 +95,7 @@ func (s *Session) customPolicy() HostSelectionPolicy {
 
 // SetConsistency sets the default consistency of this session's new queries.
 func (s *Session) SetConsistency(cons Consistency) {
-	s.core.SetDefaults(func(o *engine.Options) { o.Consistency = uint16(cons) })
+	s.core.SetDefaults(func(o *engine.Options) { o.Consistency = transport.Consistency(cons) })
 }
 
 // SetPageSize sets the default page size. Zero or less turns paging off.
@@ -131,12 +133,12 @@ func (s *Session) AwaitSchemaAgreement(ctx context.Context) error {
 		return ErrSessionClosed
 	}
 	defer s.core.Cluster.Schema.Invalidate()
-	return l.session.AwaitSchemaAgreement(ctx)
+	return l.Session().AwaitSchemaAgreement(ctx)
 }
 
 // NewTraceWriter returns a Tracer that writes each trace to w.
 func NewTraceWriter(session *Session, w io.Writer) Tracer {
-	return gocql.NewTraceWriter(session.link().session, w)
+	return gocql.NewTraceWriter(session.link().Session(), w)
 }
 
 // Raw returns a session of the wrapped driver, in the keyspace and with the
@@ -150,21 +152,26 @@ func Raw(s *Session) (*gocql.Session, error) {
 	if shared == nil || s.Closed() {
 		return nil, ErrSessionClosed
 	}
-	if raw := s.raw; raw != nil && !raw.session.Closed() {
-		return raw.session, nil
+	if raw := s.raw; raw != nil && !raw.Session().Closed() {
+		return raw.Session(), nil
 	}
-	raw := &link{connector: shared.connector, cluster: shared.cluster}
+	raw := shared.connector.newLink(shared.cluster, false)
 	cfg, o := raw.connector.driverConfig(raw, s.core.Keyspace), s.core.Defaults()
 	cfg.Consistency, cfg.SerialConsistency = Consistency(o.Consistency), SerialConsistency(o.SerialConsistency)
 	cfg.PageSize, cfg.DefaultTimestamp, cfg.DisableSkipMetadata = o.PageSize, o.DefaultTimestamp, o.ResultMetadata
 	cfg.RetryPolicy, cfg.DefaultIdempotence = s.retryPolicy, o.Idempotence == engine.Assumed
 	cfg.QueryObserver, cfg.BatchObserver = s.queryObserver, s.batchObserver
 	cfg.Events = raw.connector.cfg.Events
-	if err := raw.open(cfg); err != nil {
+	if o.RingOrder {
+		cfg.PoolConfig.HostSelectionPolicy = adapter.RingOrderPolicy(raw.connector.policy.locality)
+	}
+	// Nothing spaces out its requests for the server's clock, so it keeps the driver's write delay.
+	raw.connector.setWriter(cfg, raw.Topology, false)
+	if err := raw.Open(cfg); err != nil {
 		return nil, err
 	}
-	raw.session.SetPrefetch(o.Prefetch)
-	raw.session.SetTrace(o.Tracer)
+	raw.Session().SetPrefetch(o.Prefetch)
+	raw.Session().SetTrace(o.Tracer)
 	s.raw = raw
-	return raw.session, nil
+	return raw.Session(), nil
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
-	"github.com/cqlguard/cqlguard/internal/engine"
 	"github.com/cqlguard/cqlguard/internal/fault"
 	"github.com/cqlguard/cqlguard/internal/topology"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // spareSession is a driver session of one connection, which logs in together with
@@ -44,7 +44,7 @@ func (s *spareSession) close() {
 }
 
 // linkTo returns nil unless the spare is open and can use the keyspace.
-func (s *spareSession) linkTo(keyspace string) engine.Link {
+func (s *spareSession) linkTo(keyspace string) transport.Link {
 	if s.link.Load() == nil {
 		return nil
 	}
@@ -61,7 +61,7 @@ func (s *spareSession) use(ctx context.Context, keyspace string) error {
 	if s.pinned != "" && s.pinned != keyspace {
 		return ErrNoConnections
 	}
-	session := s.link.Load().session
+	session := s.link.Load().Session()
 	// The driver refuses a text that starts with USE. It is not cancelled, since
 	// it could then take effect after a later one.
 	use := session.Query("/**/ USE " + cql.QuoteName(keyspace))
@@ -81,21 +81,21 @@ type spareLink struct {
 	keyspace string
 }
 
-func (l spareLink) Send(ctx context.Context, node *topology.Node, m *engine.Message) engine.Reply {
+func (l spareLink) Send(ctx context.Context, node *topology.Node, r *transport.Request) transport.Reply {
 	s := l.spare
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 	case <-ctx.Done():
-		return engine.Reply{Err: ctx.Err(), Class: fault.Cancelled}
+		return transport.Reply{Err: ctx.Err(), Class: fault.Cancelled}
 	}
 	if err := s.use(ctx, l.keyspace); err != nil {
 		if ctx.Err() != nil {
-			return engine.Reply{Err: ctx.Err(), Class: fault.Cancelled}
+			return transport.Reply{Err: ctx.Err(), Class: fault.Cancelled}
 		}
-		return engine.Reply{Err: err, Class: fault.Permanent}
+		return transport.Reply{Err: err, Class: fault.Permanent}
 	}
-	reply := s.link.Load().Send(ctx, node, m)
+	reply := s.link.Load().Send(ctx, node, r)
 	if reply.Class == fault.Broken || reply.Class == fault.Cancelled {
 		s.pinned = l.keyspace
 	}

@@ -14,7 +14,8 @@ func snapshotTLS(options *SslOptions) *SslOptions {
 		return nil
 	}
 	ssl := *options
-	if ssl.Config = ssl.Clone(); ssl.Config == nil {
+	ssl.Config = ssl.Clone()
+	if ssl.Config == nil {
 		ssl.Config = &tls.Config{InsecureSkipVerify: !ssl.EnableHostVerification} // as gocql does
 	}
 	roots := x509.NewCertPool()

@@ -48,7 +48,7 @@ type Node struct {
 func Stats() []Cluster {
 	var clusters []Cluster
 	for _, set := range registry.Snapshot() {
-		c := Cluster{Driver: set.Cluster.DriverName(), Server: set.Cluster.Topology.Kind().String(), Contacts: set.Cluster.Contacts()}
+		c := Cluster{Driver: set.Cluster.Driver.Name, Server: set.Cluster.Topology.Kind().String(), Contacts: set.Cluster.Contacts()}
 		for _, s := range set.Sessions {
 			c.Handles = append(c.Handles, Handle{s.Keyspace, s.CallSite(), s.Opened})
 		}

@@ -9,8 +9,9 @@ import (
 	"github.com/cqlguard/cqlguard/internal/engine"
 )
 
-// Session is the *Session of package driver or of package driver/yugabyte.
-type Session = engine.Holder
+// Session is a *Session of package driver or driver/yugabyte. No other type
+// implements it, not even the session that Raw returns.
+type Session interface{ engine.Holder }
 
 // Config says what to read and how. The zero value reads the whole table as
 // fast as the policy's Scans.PerNode allows.

@@ -13,6 +13,7 @@ import (
 	"github.com/cqlguard/cqlguard/internal/engine"
 	"github.com/cqlguard/cqlguard/internal/ranges"
 	"github.com/cqlguard/cqlguard/internal/schema"
+	"github.com/cqlguard/cqlguard/internal/tablescan"
 )
 
 // purpose is what a scan selects.
@@ -27,7 +28,7 @@ const (
 // query is a scan that has been checked and prepared.
 type query struct {
 	Config
-	source   *engine.Scan
+	source   *tablescan.Scan
 	table    *schema.Table
 	purpose  purpose
 	identity string
@@ -64,7 +65,7 @@ func (q *query) prepare(ctx context.Context, session Session, table string) erro
 	if err != nil {
 		return err
 	}
-	if q.source, err = s.NewScan(parsed, entry, q.Values, *s.Defaults()); err != nil {
+	if q.source, err = tablescan.New(s, parsed, entry, q.Values, *s.Defaults()); err != nil {
 		return err
 	}
 	if shard, ok := q.source.Space().Shard(q.Shard, q.Shards); ok {

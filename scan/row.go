@@ -1,18 +1,23 @@
 package scan
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 
-	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/fault"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // Row is one row. It is valid until the callback or loop body returns, can be
 // read once, and is not safe for concurrent use.
 type Row struct {
-	rows  engine.Rows
-	given []any
+	columns transport.Columns
+	cells   transport.Row
+	read    bool
+	err     error // of decoding, which ends the scan
+	given   []any
 
 	// What is worked out once for each page.
 	names      []string
@@ -26,7 +31,7 @@ type Row struct {
 // has one for each element: t[0], t[1]. The caller must not modify the slice.
 func (r *Row) Columns() []string {
 	if r.names == nil {
-		r.names = r.rows.Names()
+		r.names = r.columns.Names()
 		r.dest = make([]any, len(r.names))
 	}
 	return r.names
@@ -35,8 +40,20 @@ func (r *Row) Columns() []string {
 // Scan copies the row into dest as gocql does, skipping columns whose dest is nil.
 // A value that does not fit its destination ends the scan.
 func (r *Row) Scan(dest ...any) error {
+	if r.read {
+		return errRowRead
+	}
+	r.read = true
 	r.given = append(r.given[:0], dest...) // or dest would be allocated for each row
-	return r.rows.Scan(r.given...)
+	r.err = r.decode()
+	return r.err
+}
+
+var errRowRead = errors.New("scan: the row has already been read")
+
+func (r *Row) decode() (err error) {
+	defer fault.Recover(&err)
+	return r.columns.Decode(r.cells, r.given)
 }
 
 // ScanStruct copies the row into the struct that dest points to. A column goes
@@ -114,7 +131,7 @@ func (r *Row) Map() (map[string]any, error) {
 func (r *Row) values() ([]any, error) {
 	names := r.Columns()
 	if r.types == nil {
-		values, err := r.rows.NewValues()
+		values, err := r.columns.NewValues()
 		if err != nil {
 			return nil, err
 		}

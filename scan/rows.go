@@ -34,16 +34,21 @@ func recoverInto(err *error) {
 }
 
 func visitPage(ctx context.Context, p page, visit func(*Row) error) error {
-	row := &Row{rows: p.Data.Range.Open()}
-	for row.rows.Next() {
+	row := &Row{columns: p.Data.Page.Columns}
+	for cursor := p.Data.Page.Cursor(); cursor.Left() > 0 && row.err == nil; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		cells, err := cursor.Next()
+		if err != nil {
+			return err
+		}
+		row.cells, row.read = cells, false
 		if err := visit(row); err != nil {
 			return err
 		}
 	}
-	return row.rows.Err()
+	return row.err
 }
 
 var errBreak = errors.New("scan: the loop has ended")

@@ -8,19 +8,19 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/cqlguard/cqlguard/internal/engine"
 	"github.com/cqlguard/cqlguard/internal/ranges"
+	"github.com/cqlguard/cqlguard/internal/tablescan"
 )
 
 type (
-	page    = ranges.Page[engine.Fetched]
+	page    = ranges.Page[tablescan.Fetched]
 	handler = func(context.Context, ranges.Span, page) error
 )
 
 // execution is one run of a query, from its start or from a checkpoint.
 type execution struct {
 	*query
-	run         *ranges.Run[engine.Fetched]
+	run         *ranges.Run[tablescan.Fetched]
 	start       time.Time
 	earlierRows int64
 	earlierDone float64
@@ -79,13 +79,13 @@ func (q *query) execute(ctx context.Context, handle handler) (rows int64, err er
 	}
 }
 
-func (q *query) job(parts []ranges.Part, handle handler) ranges.Job[engine.Fetched] {
-	job := ranges.Job[engine.Fetched]{
+func (q *query) job(parts []ranges.Part, handle handler) ranges.Job[tablescan.Fetched] {
+	job := ranges.Job[tablescan.Fetched]{
 		Source: q.source, Parts: parts, PageSize: q.PageSize, Workers: q.Workers,
 		Attempts: q.Attempts, Backoff: 100 * time.Millisecond, Target: time.Second, Handle: handle,
 	}
 	if q.purpose == countRows {
-		job.Target = engine.CountTarget
+		job.Target = tablescan.CountTarget
 	}
 	if q.RowsPerSecond == 0 {
 		return job

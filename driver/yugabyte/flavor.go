@@ -4,8 +4,6 @@ import "github.com/cqlguard/cqlguard/internal/route"
 
 // This file holds what differs between the drivers; ../flavor.go is its twin.
 
-const driverName = "yugabyte/gocql"
-
 // ExecutableQuery is what a host policy is told about a [Query] or [Batch].
 type ExecutableQuery interface {
 	GetRoutingKey() ([]byte, error)
@@ -16,9 +14,6 @@ type ExecutableQuery interface {
 	IsIdempotent() bool
 	RetryableQuery
 }
-
-// preparedBlocks pairs the first and last words of the blocks that the fork prepares.
-var preparedBlocks = map[string]string{"begin": "batch transaction commit", "start": "batch transaction commit"}
 
 type ybPartitionAwareHostPolicy = tokenAwareHostPolicy
 

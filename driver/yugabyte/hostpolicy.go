@@ -11,6 +11,7 @@ import (
 	"github.com/hailocab/go-hostpool"
 	"github.com/yugabyte/gocql"
 
+	"github.com/cqlguard/cqlguard/driver/yugabyte/internal/adapter"
 	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
@@ -123,7 +124,7 @@ func (p *tokenAwareHostPolicy) Pick(query ExecutableQuery) NextHost {
 	return func() SelectedHost {
 		if taken < len(replicas) {
 			taken++
-			return (*chosenHost)(replicas[taken-1])
+			return adapter.Selected(replicas[taken-1])
 		}
 		if rest == nil {
 			rest = p.HostSelectionPolicy.Pick(query)
@@ -158,11 +159,11 @@ func (s *singleHostReadyPolicy) Ready() bool {
 
 // hostPlan is what a host policy comes to.
 type hostPlan struct {
-	locality   topology.Locality
-	roundRobin bool
-	ringOrder  bool
-	ready      *singleHostReadyPolicy
-	custom     HostSelectionPolicy // set if any part is the caller's own
+	locality         topology.Locality
+	roundRobin       bool
+	ringOrder        bool
+	readyWithOneHost bool
+	custom           HostSelectionPolicy // set if any part is the caller's own
 }
 
 func planHosts(policy HostSelectionPolicy) (plan hostPlan) {
@@ -171,7 +172,7 @@ func planHosts(policy HostSelectionPolicy) (plan hostPlan) {
 		case nil:
 			return plan
 		case *singleHostReadyPolicy:
-			part, plan.ready = p.HostSelectionPolicy, new(singleHostReadyPolicy)
+			part, plan.readyWithOneHost = p.HostSelectionPolicy, true
 		case *tokenAwareHostPolicy:
 			part, routed, plan.locality.RemoteReplicas = p.HostSelectionPolicy, true, p.remoteReplicas
 			plan.ringOrder = !p.shuffle
@@ -190,29 +191,7 @@ func planHosts(policy HostSelectionPolicy) (plan hostPlan) {
 // describePolicy returns what two policies must agree on to share connections.
 func describePolicy(policy HostSelectionPolicy) any {
 	plan := planHosts(policy)
-	plan.ready = nil       // it matters only while connecting
-	plan.ringOrder = false // it belongs to each session
+	plan.readyWithOneHost = false // it matters only while connecting
+	plan.ringOrder = false        // it belongs to each session
 	return plan
-}
-
-// customNodes yields the choices of the caller's own policy.
-type customNodes struct {
-	topology *topology.Topology
-	next     NextHost
-}
-
-// Next implements engine.Nodes.
-func (c *customNodes) Next() (*topology.Node, func(error)) {
-	for c.next != nil {
-		selected := c.next()
-		if selected == nil {
-			break
-		}
-		if host := selected.Info(); host != nil {
-			if node := c.topology.Node(host.ConnectAddressAndPort()); node != nil {
-				return node, selected.Mark
-			}
-		}
-	}
-	return nil, nil
 }

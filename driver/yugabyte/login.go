@@ -19,13 +19,13 @@ import (
 // would for the caller, and stops it after the control connection.
 func (c *connector) Login(ctx context.Context, cluster *engine.Cluster) (node registry.NodeID, err error) {
 	defer fault.Recover(&err)
-	cfg := c.oneNodeConfig(&link{connector: c, cluster: cluster})
+	cfg := c.oneNodeConfig(c.newLink(cluster, false))
 	first := &firstHost{filter: c.cfg.HostFilter, once: true}
 	cfg.Hosts, cfg.HostFilter, cfg.DisableInitialHostLookup = c.cfg.Hosts, first, true
 
 	// A topology of its own keeps this socket out of the cluster's counts. There
 	// is no HostDialer to wrap, since a config with one is never shared.
-	cfg.Dialer = cancellableDialer{ctx, dialer{cfg: &c.cfg, topology: topology.New(topology.Config{}, nil)}}
+	cfg.Dialer = cancellableDialer{ctx, c.dialer(topology.New(topology.Config{}, nil), false)}
 	session, err := cfg.CreateSession()
 	if err == nil {
 		session.Close()
@@ -46,12 +46,12 @@ func (c *connector) oneNodeConfig(l *link) *gocql.ClusterConfig {
 }
 
 func openOnOneNode(shared *link, changes ...func(*gocql.ClusterConfig)) (*link, error) {
-	l := &link{connector: shared.connector, cluster: shared.cluster}
+	l := shared.connector.newLink(shared.cluster, false)
 	cfg := l.connector.oneNodeConfig(l)
 	for _, change := range changes {
 		change(cfg)
 	}
-	return l, l.open(cfg)
+	return l, l.Open(cfg)
 }
 
 // firstHost accepts only the first host that the caller's filter does. The driver
@@ -81,7 +81,7 @@ func (f *firstHost) Accept(host *HostInfo) bool {
 // cancellableDialer ends its dials and sockets with ctx, since CreateSession takes no context.
 type cancellableDialer struct {
 	ctx   context.Context
-	inner dialer
+	inner Dialer
 }
 
 func (d cancellableDialer) DialContext(_ context.Context, network, address string) (net.Conn, error) {

@@ -45,11 +45,11 @@ func (c *metadataCache) get(shared *link, keyspace string, epoch uint64) (*Keysp
 	entry, known := c.entries[keyspace]
 	if known && entry.epoch >= epoch {
 		if entry.metadata == nil {
-			return shared.session.KeyspaceMetadata(keyspace)
+			return shared.Session().KeyspaceMetadata(keyspace)
 		}
 		return entry.metadata, nil
 	}
-	source := shared.session
+	source := shared.Session()
 	if known {
 		// Only a new driver session is sure to read it again.
 		fresh, err := openOnOneNode(shared)
@@ -59,7 +59,7 @@ func (c *metadataCache) get(shared *link, keyspace string, epoch uint64) (*Keysp
 			return source.KeyspaceMetadata(keyspace)
 		}
 		defer fresh.Close()
-		source = fresh.session
+		source = fresh.Session()
 	}
 	metadata, err := source.KeyspaceMetadata(keyspace)
 	if err != nil {

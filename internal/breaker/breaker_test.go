@@ -51,10 +51,10 @@ func TestASilentNodeStallsUnlessItAnswersAProbe(t *testing.T) {
 	for _, outstanding := range []bool{true, false} {
 		for _, answers := range []bool{true, false} {
 			n := NewNode(settings)
-			stalled := n.Stalled()
+			stalled := n.Stalled().Done()
 			for range 2 * TicksPerStall {
 				if !outstanding {
-					n.Deserted()
+					n.Abandoned()
 				}
 				if probed := n.Tick(outstanding); probed != nil && answers {
 					probed(Success)

@@ -1,6 +1,7 @@
 package breaker
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/cqlguard/cqlguard/guard"
@@ -15,31 +16,42 @@ type Node struct {
 	*Breaker
 	settings guard.Breaker
 
-	answered atomic.Bool  // since the last tick
-	deserted atomic.Bool  // a caller has given up since the last answer
-	streak   atomic.Int32 // of failures
-	stall    atomic.Pointer[chan struct{}]
-	probing  atomic.Bool
+	answered  atomic.Bool  // since the last tick
+	abandoned atomic.Bool  // a caller has given up since the last answer
+	streak    atomic.Int32 // of failures
+	stall     atomic.Pointer[stall]
+	probing   atomic.Bool
 
 	silentTicks int
 	wasOut      bool
 }
 
+// stall is the next stall of a node. Its context ends when it begins.
+type stall struct {
+	ctx   context.Context
+	begin context.CancelFunc
+}
+
+func newStall() *stall {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &stall{ctx, cancel}
+}
+
 // NewNode returns a closed breaker.
 func NewNode(settings guard.Breaker) *Node {
 	n := &Node{Breaker: New(settings, 1), settings: settings}
-	n.stall.Store(new(make(chan struct{})))
+	n.stall.Store(newStall())
 	return n
 }
 
 // Settings returns what the breaker was made with.
 func (n *Node) Settings() guard.Breaker { return n.settings }
 
-// Stalled returns a channel that is closed when the node next stalls, or nil if
+// Stalled returns a context that ends when the node next stalls, or nil if
 // the breaker is not closed, in which case the node was a last resort.
-func (n *Node) Stalled() <-chan struct{} {
-	// In this order, a stall between the two lines closes the channel that is returned.
-	if stalled := *n.stall.Load(); n.State() == Closed {
+func (n *Node) Stalled() context.Context {
+	// In this order, a stall between the two lines ends the context that is returned.
+	if stalled := n.stall.Load().ctx; n.State() == Closed {
 		return stalled
 	}
 	return nil
@@ -52,9 +64,9 @@ func (n *Node) Answered() {
 	}
 }
 
-// Deserted records that a caller stopped waiting. That is no failure, but without
+// Abandoned records that a caller stopped waiting. That is no failure, but without
 // it callers with short deadlines would hide a silence.
-func (n *Node) Deserted() { n.deserted.Store(true) }
+func (n *Node) Abandoned() { n.abandoned.Store(true) }
 
 // Count records how a request went. Unlike a table, a node has others to stand
 // in for it, so a run of failures is enough to open its breaker.
@@ -77,15 +89,15 @@ func (n *Node) Count(outcome Outcome) {
 func (n *Node) Tick(outstanding bool) (probed func(Outcome)) {
 	if n.answered.Swap(false) {
 		n.silentTicks = 0
-		n.deserted.Store(false)
-	} else if outstanding || n.deserted.Load() {
+		n.abandoned.Store(false)
+	} else if outstanding || n.abandoned.Load() {
 		n.silentTicks++
 	} else {
 		n.silentTicks = 0
 	}
 	if n.silentTicks == TicksPerStall+1 { // the first tick may have come just after the request
 		n.trip()
-		close(*n.stall.Swap(new(make(chan struct{}))))
+		n.stall.Swap(newStall()).begin()
 	}
 	suspect := n.silentTicks > TicksPerStall/2
 	if n.State() == Closed && !suspect || n.probing.Load() {

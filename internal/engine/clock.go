@@ -1,100 +1,78 @@
 package engine
 
 import (
-	"context"
-	"sync/atomic"
+	"slices"
 	"time"
 
-	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/server"
 )
 
 // gocql's write delay keeps one caller's requests about a millisecond apart, and
 // programs rely on that without knowing: Cassandra's clock ticks in milliseconds,
-// and so does a timestamp column. The wrapper removes the delay, so it restores
-// the spacing for the requests whose result depends on it.
+// and so does a timestamp column. cqlguard removes the delay, so it restores the
+// spacing for the requests whose result depends on it.
 
 const clockTick = time.Millisecond
 
-// lastClientStamp is when the process last sent a write with its own timestamp,
-// as the time since processStart. It is not kept for each cluster, since two sets
-// of connections can lead to the same one.
-var (
-	lastClientStamp atomic.Int64
-	processStart    = time.Now()
-)
-
-// usesServerClock reports whether the server's clock stamps or orders any part of a statement.
-func usesServerClock(parsed *cql.Statement, parts []*dml.Statement, kind server.Kind) bool {
-	// YCQL orders writes and list items by a clock that never gives the same time twice.
-	coarse := kind != server.YCQL
-	if !parsed.Kind.IsDML() {
-		return coarse
-	}
-	for _, part := range parts {
-		if part.ReadsClock() || coarse && (part.Conditional || part.EditsList()) {
-			return true
-		}
-	}
-	return false
-}
-
-// serverStamped reports whether the coordinator's clock decides the call's place among other writes.
-func (c *Call) serverStamped() bool {
-	if !c.DefaultTimestamp && !c.selects() && c.session.Cluster.Topology.Kind() != server.YCQL {
+// serverStamped reports whether the coordinator's clock decides the operation's place among other writes.
+func (o *Operation) serverStamped() bool {
+	if !o.DefaultTimestamp && !o.Selects() && o.session.Cluster.Topology.Kind() != server.YCQL {
 		return true
 	}
-	for i := range c.bound {
-		if c.bound[i].plan.shape.usesServerClock {
+	for i := range o.Bound {
+		if o.Bound[i].Shape.UsesServerClock {
 			return true
 		}
 	}
 	return false
 }
 
-// awaitServerClock holds a call back until the server's clock has passed every
-// write that was acknowledged before the call began.
-func (c *Call) awaitServerClock(start time.Time) error {
-	if !c.session.Cluster.spec.SkipsWriteDelay {
+// awaitServerClock holds an operation back until the server's clock has passed
+// every write that was acknowledged before it started.
+func (o *Operation) awaitServerClock(start time.Time) error {
+	cluster := o.session.Cluster
+	if !cluster.spec.SkipsWriteDelay {
 		return nil
 	}
-	now := start.Sub(processStart)
-	if !c.serverStamped() {
-		if !c.selects() {
-			lastClientStamp.Store(int64(now))
+	if !o.serverStamped() {
+		if !o.Selects() {
+			cluster.process.lastStamp.Store(start.UnixMicro())
 		}
 		return nil
 	}
 	// On gocql the earlier write was delayed too, after it was stamped. That second
 	// tick is what tolerates a server whose clock is slightly behind the client's.
-	wait := min(max(clockTick, time.Duration(lastClientStamp.Load())+2*clockTick-now), 2*clockTick)
-	return sleep(c.Context, wait)
+	sinceStamp := start.Sub(time.UnixMicro(cluster.process.lastStamp.Load()))
+	select {
+	case <-time.After(min(max(clockTick, 2*clockTick-sinceStamp), 2*clockTick)):
+		return nil
+	case <-o.Context.Done():
+		return o.Context.Err()
+	}
 }
 
-// awaitClientClock keeps a write that is keyed or stamped by the present
-// millisecond from returning within it, where the caller's next write would collide with it.
+// awaitClientClock makes a write last a millisecond if the caller may have keyed or
+// stamped it by a millisecond clock. The caller's next write would otherwise collide with it.
 func (c *Call) awaitClientClock() {
-	if !c.session.Cluster.spec.SkipsWriteDelay || c.bulk() {
+	if !c.session.Cluster.spec.SkipsWriteDelay || c.Selects() {
 		return
 	}
-	now := time.Now().UnixMilli()
-	collides := c.Timestamp == now || c.Timestamp == now*1000
-	for i := range c.bound {
-		for _, part := range c.bound[i].plan.shape.parts {
-			collides = collides || part.HoldsMillisecond(c.bound[i].values, now)
-		}
-	}
-	if collides {
-		time.Sleep(time.Until(time.UnixMilli(now + 1)))
+	left := clockTick - time.Since(c.start)
+	if left > 0 && c.mayHoldClientClock() {
+		time.Sleep(left)
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+func (c *Call) mayHoldClientClock() bool {
+	// A plain number is taken for a time only if it is the present one.
+	now := time.Now().UnixMilli()
+	for i := range c.Bound {
+		b := &c.Bound[i]
+		holdsNow := func(part *dml.Statement) bool { return part.HoldsMillisecond(b.Values, now) }
+		if b.Shape.KeyedByTimestamp || slices.ContainsFunc(b.Shape.Parts, holdsNow) {
+			return true
+		}
 	}
+	return c.Timestamp == now || c.Timestamp == now*1000
 }

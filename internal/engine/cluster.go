@@ -7,16 +7,21 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cqlguard/cqlguard/internal/breaker"
 	"github.com/cqlguard/cqlguard/internal/check"
+	"github.com/cqlguard/cqlguard/internal/collections"
+	"github.com/cqlguard/cqlguard/internal/deliver"
+	"github.com/cqlguard/cqlguard/internal/plan"
+	"github.com/cqlguard/cqlguard/internal/rewrite"
 	"github.com/cqlguard/cqlguard/internal/schema"
 	"github.com/cqlguard/cqlguard/internal/server"
+	"github.com/cqlguard/cqlguard/internal/telemetry"
 	"github.com/cqlguard/cqlguard/internal/topology"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // Spec says how to open a set of connections.
 type Spec struct {
-	Driver    *Driver
+	Driver    *transport.Driver
 	Connector Connector
 	Tuning    Tuning
 	Contacts  []string
@@ -36,20 +41,37 @@ type Tuning struct {
 	Server                  server.Kind
 }
 
+// Connector opens driver sessions.
+type Connector interface {
+	// Connect opens the shared session if keyspace is empty. That one tells the
+	// cluster's topology about hosts.
+	Connect(cluster *Cluster, keyspace string) (transport.Link, error)
+}
+
+// Process is the state that all of a process's clusters share, since two sets of
+// connections can lead to the same rows. The zero value is ready for use.
+type Process struct {
+	collections rewrite.Memory
+	// lastStamp is when a write with the client's timestamp was last sent, in Unix microseconds.
+	lastStamp atomic.Int64
+}
+
 // Cluster is one set of connections, with all that is known through them. It is
 // safe for concurrent use.
 type Cluster struct {
-	Topology *topology.Topology
-	Schema   *schema.Cache
+	Driver      *transport.Driver
+	Topology    *topology.Topology
+	Schema      *schema.Cache
+	Planner     *plan.Planner
+	Sender      *deliver.Sender
+	Collections *collections.Rewriter
 
+	process   *Process
 	spec      Spec
 	guard     *check.Guard // of the session that opened it
-	link      atomic.Pointer[Link]
+	link      atomic.Pointer[transport.Link]
 	keyspaces keyspaceLinks
-	planner   *planner
-	breakers  breaker.Tables
-	budget    *breaker.Budget
-	lost      atomic.Bool // the last request found no connection
+	shown     plan.Derived[telemetry.Statement]
 
 	ctx        context.Context // ends with Close
 	cancel     context.CancelFunc
@@ -57,12 +79,14 @@ type Cluster struct {
 }
 
 // Connect opens a set of connections. Its error is the driver's.
-func Connect(spec Spec, guard *check.Guard) (*Cluster, error) {
-	c := &Cluster{spec: spec, guard: guard, budget: breaker.NewBudget()}
+func (p *Process) Connect(spec Spec, guard *check.Guard) (*Cluster, error) {
+	c := &Cluster{Driver: spec.Driver, process: p, spec: spec, guard: guard}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.Topology = topology.New(topology.Config{Locality: spec.Locality, Contacts: spec.Contacts, Kind: spec.Tuning.Server}, c)
 	c.Schema = schema.NewCache(c.ctx, c, c.Topology.Kind, spec.Timeout)
-	c.planner = newPlanner(c)
+	c.Planner = plan.NewPlanner(plan.Cluster{Driver: c.Driver, Schema: c.Schema, Topology: c.Topology, Describe: c.Describe, Timeout: spec.Timeout})
+	c.Sender = deliver.NewSender(c.Driver, c.Topology)
+	c.Collections = collections.NewRewriter(&p.collections, c.Planner, c.Topology, spec.Timeout)
 
 	link, err := spec.Connector.Connect(c, "")
 	if err != nil {
@@ -71,50 +95,39 @@ func Connect(spec Spec, guard *check.Guard) (*Cluster, error) {
 	}
 	c.link.Store(&link)
 
-	ctx, cancel := c.limit(c.ctx)
+	ctx, cancel := c.WithTimeout(c.ctx)
 	defer cancel()
 	whole := c.Topology.Discover(ctx)
 	c.Schema.Version(ctx)
+	monitor := c.Sender.NewMonitor(link, guard)
 	c.background.Go(func() { c.Topology.Follow(c.ctx, whole) })
-	c.background.Go(c.keepTime)
-	c.watchNodes()
+	c.background.Go(func() { monitor.Run(c.ctx) })
+	c.background.Go(c.tick)
 	return c, nil
 }
 
-// limit bounds work that the caller did not ask for.
-func (c *Cluster) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+// WithTimeout bounds work that the caller did not ask for by the driver's timeout.
+func (c *Cluster) WithTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if c.spec.Timeout <= 0 {
 		return context.WithCancel(ctx)
 	}
 	return context.WithTimeout(ctx, c.spec.Timeout)
 }
 
-func (c *Cluster) keepTime() {
-	ticks := time.Tick(time.Second)
-	for {
+func (c *Cluster) tick() {
+	for ticks := time.Tick(time.Second); ; {
 		select {
 		case <-c.ctx.Done():
 			return
 		case <-ticks:
 			c.keyspaces.closeIdle()
-			c.redial()
 			c.Schema.Tick()
 		}
 	}
 }
 
-// redial has the driver connect again to nodes that it believes are up. It does
-// so only when asked to send something there, which the picker avoids.
-func (c *Cluster) redial() {
-	for _, node := range c.Topology.Nodes() {
-		if node.Host.IsUp() && !node.Connected() {
-			c.probe(node, time.Second)
-		}
-	}
-}
-
 // Link returns the shared driver session, or nil while it connects.
-func (c *Cluster) Link() Link {
+func (c *Cluster) Link() transport.Link {
 	if link := c.link.Load(); link != nil {
 		return *link
 	}
@@ -123,7 +136,7 @@ func (c *Cluster) Link() Link {
 
 // Alive reports whether requests can be sent.
 func (c *Cluster) Alive() bool {
-	return !c.lost.Load() && slices.ContainsFunc(c.Topology.Nodes(), (*topology.Node).Connected)
+	return !c.Sender.Lost() && slices.ContainsFunc(c.Topology.Nodes(), (*topology.Node).Connected)
 }
 
 // Close closes every connection and waits for the background work to end.
@@ -132,9 +145,6 @@ func (c *Cluster) Close() {
 	c.background.Wait()
 	c.Link().Close()
 }
-
-// DriverName names the wrapped driver.
-func (c *Cluster) DriverName() string { return c.spec.Driver.Name }
 
 // Contacts returns the configured hosts.
 func (c *Cluster) Contacts() []string { return slices.Clone(c.spec.Contacts) }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 const keyspaceIdleTime = 30 * time.Second
@@ -19,7 +21,7 @@ type keyspaceLinks struct {
 
 type keyspaceLink struct {
 	ready chan struct{} // closed once link or err is set
-	link  Link
+	link  transport.Link
 	err   error
 
 	opened   time.Time
@@ -30,17 +32,17 @@ type keyspaceLink struct {
 // FallbackLink is what a Connector may return for a keyspace if it cannot log in
 // again. It is soon given up for another try, so its Close must leave it usable.
 type FallbackLink interface {
-	Link
+	transport.Link
 	Fallback()
 }
 
 // keyspaceLink returns the link of a keyspace, and a function to call when done with it.
-func (c *Cluster) keyspaceLink(ctx context.Context, keyspace string) (Link, func(), error) {
+func (c *Cluster) keyspaceLink(ctx context.Context, keyspace string) (transport.Link, func(), error) {
 	k := &c.keyspaces
 	k.mu.Lock()
 	if k.sessions[keyspace] == 0 {
 		k.mu.Unlock()
-		return nil, nil, c.spec.Driver.ErrSessionClosed
+		return nil, nil, c.Driver.ErrSessionClosed
 	}
 	l := k.links[keyspace]
 	if l == nil {

@@ -1,76 +1,87 @@
 package engine
 
-import "time"
+import (
+	"time"
 
-// pages is where a call stands in its result.
-type pages struct {
-	state    []byte // from which the next page starts; empty if there is none
-	fetching chan Reply
-	split    *split // nil unless the rest could be read as ranges
+	"github.com/cqlguard/cqlguard/internal/transport"
+)
+
+// Pages are the result of a call that has begun. A [Call] gives its own, one
+// request for each. They are not safe for concurrent use.
+type Pages interface {
+	// First returns the first page. It is called once, before the rest.
+	First() transport.Reply
+	// More reports whether Next has a page to return.
+	More() bool
+	// StartNext may request the next page, without waiting for it.
+	StartNext()
+	Next() transport.Reply
+	// Finish ends the call, after that many rows. It is called once.
+	Finish(rows int, err error)
 }
 
-func (p *pages) arrived(c *Call, reply Reply) {
-	c.checkReply(reply)
-	p.state, p.fetching = nil, nil
-	switch {
-	case reply.Piece != nil:
-		p.state = reply.Piece.State
-	case reply.Err == nil && reply.Page != nil && !c.ManualPaging && !c.Batch:
-		p.state = reply.Page.PageState()
-		if p.split == nil && c.More() && c.splittable() && !countsRows(c.Target().Statement) {
-			p.split = &split{rows: int64(reply.Page.NumRows()), handedOver: time.Now(), version: c.tableVersion()}
-		}
+// fetched is a page with the time that it took, over all its attempts.
+type fetched struct {
+	reply   transport.Reply
+	elapsed time.Duration
+}
+
+// First implements Pages.
+func (c *Call) First() transport.Reply {
+	return c.Accept(c.FetchFirst(), time.Since(c.start))
+}
+
+// FetchFirst sends the call, but leaves it to Accept whether the reply is handed over.
+func (c *Call) FetchFirst() transport.Reply {
+	reply := c.firstPage(c.start)
+	c.awaitClientClock()
+	return reply
+}
+
+// Accept makes a reply the call's present page, wherever it came from, and returns it.
+func (c *Call) Accept(reply transport.Reply, elapsed time.Duration) transport.Reply {
+	c.checkReply(reply, elapsed)
+	c.state, c.fetching = nil, nil
+	if reply.Err != nil {
+		c.last = reply
+	} else if !c.ManualPaging && !c.Batch {
+		c.state = reply.Page.State
 	}
+	return reply
 }
 
-// More reports whether Next has a page to return.
-func (c *Call) More() bool {
-	return len(c.pages.state) > 0 || c.pages.split != nil && len(c.pages.split.pieces) > 0
-}
+// State returns the page state after the present page.
+func (c *Call) State() []byte { return c.state }
 
-// PrefetchAt returns the row of a page at which the reader should call StartNext.
-func (c *Call) PrefetchAt(rows int) int { return max(1, int((1-c.Prefetch)*float64(rows))) }
+// More implements Pages.
+func (c *Call) More() bool { return len(c.state) > 0 }
 
-// StartNext requests the next page, if there is one, without waiting for it.
+// Fetching reports whether StartNext has requested the next page.
+func (c *Call) Fetching() bool { return c.fetching != nil }
+
+// StartNext implements Pages.
 func (c *Call) StartNext() {
-	if p := &c.pages; c.More() && p.fetching == nil && (p.split == nil || p.split.reader == nil && !p.split.wanted()) {
-		fetching, state := make(chan Reply, 1), p.state
-		p.fetching = fetching
+	if c.More() && !c.Fetching() {
+		fetching, state := make(chan fetched, 1), c.state
+		c.fetching = fetching
 		go func() { fetching <- c.fetch(state) }()
 	}
 }
 
-// Next returns the next page. More must be true.
-func (c *Call) Next() (reply Reply) {
-	if split := c.pages.split; split != nil {
-		reply = split.next(c)
+// Next implements Pages.
+func (c *Call) Next() transport.Reply {
+	var next fetched
+	if c.Fetching() {
+		next = <-c.fetching
 	} else {
-		reply = c.nextWhole()
+		next = c.fetch(c.state)
 	}
-	c.pages.arrived(c, reply)
-	return reply
+	return c.Accept(next.reply, next.elapsed)
 }
 
-// nextWhole returns the next page of the caller's own query.
-func (c *Call) nextWhole() Reply {
-	if c.pages.fetching != nil {
-		return <-c.pages.fetching
-	}
-	return c.fetch(c.pages.state)
-}
-
-func (c *Call) fetch(state []byte) Reply {
-	m, start := c.newMessage(state), time.Now()
-	reply := c.send(&m)
-	reply.elapsed = time.Since(start)
-	return reply
-}
-
-// Finish ends a call whose reader is done, after that many rows. It is called once.
-func (c *Call) Finish(rows int, err error) {
-	c.endObservation(rows, err)
-	if c.pages.split != nil {
-		c.pages.split.stop()
-	}
-	c.pages.state, c.pages.split = nil, nil
+func (c *Call) fetch(state []byte) fetched {
+	start, request := time.Now(), c.newRequest(state)
+	request.LaterPage = true
+	reply := c.send(&request)
+	return fetched{reply, time.Since(start)}
 }

@@ -1,141 +1,141 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"slices"
 
+	"github.com/cqlguard/cqlguard/internal/deliver"
 	"github.com/cqlguard/cqlguard/internal/fault"
+	"github.com/cqlguard/cqlguard/internal/plan"
 	"github.com/cqlguard/cqlguard/internal/server"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
-// step is how much of its own the wrapper puts into what it sends. A call steps
-// down when the wrapper's text may be the cause of an error, so that the caller
-// gets the server's answer to the caller's own.
+// step is how much of its own cqlguard puts into what it sends. An operation
+// steps down when cqlguard's text may be the cause of an error, so that the
+// caller gets the server's answer to the caller's own.
 type step uint8
 
 const (
-	tuned    step = iota // prepared, with literals lifted
-	plain                // the caller's text and values, but qualified
-	verbatim             // the caller's text, on connections bound to the keyspace
+	tuned     step = iota // as planned: prepared, with literals lifted
+	qualified             // the caller's text and values, with the keyspace written out
+	verbatim              // the caller's text, on connections that are bound to the keyspace
 )
 
-// send fetches one page, stepping down as needed.
-func (c *Call) send(m *Message) Reply {
-	for step := c.step; ; {
-		if step != tuned {
-			c.stepDown(step)
-			m.Statements, m.ResultMetadata = c.out, c.needsMetadata()
+// send fetches one page, and steps down as needed.
+func (o *Operation) send(r *deliver.Request) transport.Reply {
+	for {
+		r.Statements = o.appendStatements(r.Statements[:0])
+		r.ResultMetadata = o.needsColumns(r.Statements)
+		reply := o.deliver(r)
+		if o.step == tuned && deliver.IsStale(reply) {
+			o.retireShapes()
 		}
-		if c.ScanPage && c.out[0].Description == nil && slices.ContainsFunc(c.Statements[0].Values, isEncoded) {
-			return c.failed(errRangeUnprepared)
-		}
-		reply := c.deliver(m)
-		if c.step == tuned && isStale(reply) {
-			c.forgetShapes()
-		}
-		if step = c.nextStep(reply); step == c.step {
+		next := o.nextStep(reply)
+		if next == o.step {
 			return reply
 		}
+		o.step = next
 	}
 }
 
-// isStale reports whether the server no longer takes a text as it was described.
-func isStale(reply Reply) bool {
-	return !errors.Is(reply.Err, errBusy) && (errors.Is(reply.Err, ErrStale) || reply.Unprepared && reply.Class == fault.Permanent)
-}
-
-func (c *Call) stepDown(to step) {
-	c.step, c.out = to, make([]Outgoing, len(c.bound))
-	for i, b := range c.bound {
-		c.out[i] = Outgoing{Text: b.plan.plain, Original: &c.Statements[i]}
-		if to == verbatim {
-			c.out[i].Text = c.Statements[i].Text
-			if b.plan.needsKeyspace {
-				c.out[i].Text = b.plan.plain // the same, unless gocql would drop its values
-			}
-		}
-	}
-}
-
-// nextStep returns the step at which to send the call again, or its present one if the reply stands.
-func (c *Call) nextStep(reply Reply) step {
+// deliver is the one place where a request leaves the engine.
+func (o *Operation) deliver(r *deliver.Request) transport.Reply {
+	s, cluster := o.session, o.session.Cluster
+	link := cluster.Link()
 	switch {
-	case reply.Err == nil || c.step == verbatim || c.bulk():
-		return c.step
-	case errors.Is(reply.Err, ErrStale):
-		return plain
+	case s.Closed():
+		return cluster.Driver.Refuse(cluster.Driver.ErrSessionClosed)
+	case link == nil:
+		return cluster.Driver.Refuse(cluster.Driver.ErrNoConnections)
+	case o.step != verbatim || s.Keyspace == "":
+		return cluster.Sender.Send(o.Context, link, r)
+	}
+	link, done, err := cluster.keyspaceLink(o.Context, s.Keyspace)
+	if err != nil {
+		return cluster.Driver.Refuse(err)
+	}
+	defer done()
+	return cluster.Sender.Send(o.Context, link, r)
+}
+
+// appendStatements appends what is sent at the operation's step.
+func (o *Operation) appendStatements(statements []transport.Statement) []transport.Statement {
+	statements = slices.Grow(statements, len(o.Bound))
+	for i := range o.Bound {
+		var s transport.Statement
+		switch b := &o.Bound[i]; {
+		case o.step == tuned:
+			s = b.Tuned()
+		case o.step == qualified, b.NeedsKeyspace: // there it is the caller's text, unless gocql would drop its values
+			s = b.AsWritten(b.Qualified)
+		default:
+			s = b.AsWritten(b.Original.Text)
+		}
+		statements = append(statements, s)
+	}
+	return statements
+}
+
+// hasOriginals reports whether the caller's own text and values are at hand, to step down to.
+func (o *Operation) hasOriginals() bool { return len(o.Bound) > 0 && o.Bound[0].Original != nil }
+
+// Verbatim reports whether the operation runs on connections that are bound to its keyspace.
+func (o *Operation) Verbatim() bool { return o.step == verbatim }
+
+// Resends implements deliver.Owner.
+func (o *Operation) Resends(reply transport.Reply) bool { return o.nextStep(reply) != o.step }
+
+// nextStep returns the step at which to send again, or the present one if the reply stands.
+func (o *Operation) nextStep(reply transport.Reply) step {
+	switch {
+	case reply.Err == nil || o.step == verbatim || !o.hasOriginals():
+		return o.step
+	case errors.Is(reply.Err, transport.ErrStale):
+		return qualified
 	case !reply.FromServer || reply.Class != fault.Permanent:
-		return c.step
-	case c.step == tuned && c.tunedDiffers() && c.nothingApplied(reply):
-		return plain
-	case reply.Code == fault.CodeSyntax && c.plainDiffers():
+		return o.step
+	case o.step == tuned && o.tunedDiffers() && o.session.Cluster.ranNothing(reply):
+		return qualified
+	case reply.Code == fault.CodeSyntax && o.qualifiedDiffers():
 		return verbatim // the message gives a position in the text
 	}
-	return c.step
+	return o.step
 }
 
-func (c *Call) tunedDiffers() bool {
-	for i, out := range c.out {
-		if out.Description != nil && (out.Text != c.bound[i].plan.plain || c.Batch && len(out.Original.Values) == 0) {
-			return true
-		}
-	}
-	return false
+func (o *Operation) tunedDiffers() bool {
+	return slices.ContainsFunc(o.Bound, func(b plan.Bound) bool {
+		return b.Encoded() && (b.Shape.Text != b.Qualified || o.Batch && len(b.Original.Values) == 0)
+	})
 }
 
-func (c *Call) plainDiffers() bool {
-	for i, b := range c.bound {
-		if b.plan.plain != c.Statements[i].Text {
-			return true
-		}
-	}
-	return false
+func (o *Operation) qualifiedDiffers() bool {
+	return slices.ContainsFunc(o.Bound, func(b plan.Bound) bool { return b.Qualified != b.Original.Text })
 }
 
-// nothingApplied reports whether sending a refused call again can do no harm.
-// Cassandra validates all of a request before it writes; YCQL uses the same code
-// for failures while running.
-func (c *Call) nothingApplied(reply Reply) bool {
-	if reply.Unprepared || reply.Code == fault.CodeSyntax {
+// ranNothing reports whether a request was found wrong before any of it ran.
+// Cassandra validates all of a request before it writes, but YCQL uses the same
+// code for failures while running.
+func (c *Cluster) ranNothing(refusal transport.Reply) bool {
+	if refusal.Unprepared || refusal.Code == fault.CodeSyntax {
 		return true
 	}
-	return reply.Code == fault.CodeInvalid && c.session.Cluster.Topology.Product() == server.Cassandra
+	return refusal.Code == fault.CodeInvalid && c.Topology.Product() == server.Cassandra
 }
 
-// forgetShapes is called when the server disagrees with what was planned.
-func (c *Call) forgetShapes() {
-	ctx, cancel := c.session.Cluster.limit(c.Context)
+// RefusedWhole reports whether a permanent failure came before any of the request was applied.
+func (c *Cluster) RefusedWhole(refusal transport.Reply) bool {
+	return c.ranNothing(refusal) || refusal.Code == fault.CodeUnauthorized || errors.Is(refusal.Err, transport.ErrStale)
+}
+
+// retireShapes is called when the server disagrees with what was planned.
+func (o *Operation) retireShapes() {
+	ctx, cancel := o.session.Cluster.WithTimeout(o.Context)
 	defer cancel()
-	for _, b := range c.bound {
-		// A text of our own was most likely just evicted, and its successor is checked.
-		if s := b.plan.shape; s.retire() && (s.edition == nil || c.bulk()) {
-			s.verify(ctx)
+	for i := range o.Bound {
+		// A private text was most likely only evicted, and its successor is checked anyway.
+		if s := o.Bound[i].Shape; s.Retire() && (!s.Private() || !o.hasOriginals()) {
+			s.Verify(ctx)
 		}
 	}
-}
-
-// link returns the connections for the call's step, and a function to call when done, or nil.
-func (c *Call) link() (Link, func(), error) {
-	cluster := c.session.Cluster
-	switch link := cluster.Link(); {
-	case c.session.Closed():
-		return nil, nil, cluster.spec.Driver.ErrSessionClosed
-	case link == nil:
-		return nil, nil, cluster.spec.Driver.ErrNoConnections
-	case c.step != verbatim || c.session.Keyspace == "":
-		return link, nil, nil
-	}
-	return cluster.keyspaceLink(c.Context, c.session.Keyspace)
-}
-
-// failed returns the reply for a call that was not sent.
-func (c *Call) failed(err error) Reply {
-	switch {
-	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
-		return Reply{Err: err, Class: fault.Cancelled}
-	case errors.Is(err, c.session.Cluster.spec.Driver.ErrNoConnections):
-		return Reply{Err: err, Class: fault.Unreachable}
-	}
-	return Reply{Err: err, Class: fault.Permanent}
 }

@@ -67,7 +67,8 @@ func (s *Session) SetDefaults(change func(*Options)) {
 		if old != nil {
 			*changed = *old
 		}
-		if change(changed); s.defaults.CompareAndSwap(old, changed) {
+		change(changed)
+		if s.defaults.CompareAndSwap(old, changed) {
 			return
 		}
 	}

@@ -12,7 +12,7 @@ func readGauges() telemetry.Census {
 		for _, node := range set.Cluster.Topology.Nodes() {
 			c.Connections[node.Address] += int64(node.Load.Sockets.Load())
 		}
-		for name, state := range set.Cluster.Breakers() {
+		for name, state := range set.Cluster.Sender.Breakers() {
 			c.Breakers[name] = max(c.Breakers[name], int64(state))
 		}
 	}

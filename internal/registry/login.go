@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
 const (
@@ -130,7 +131,7 @@ func loginTo(cluster *engine.Cluster, connector Connector) func(context.Context)
 func readMembers(ctx context.Context, cluster *engine.Cluster) map[NodeID]bool {
 	ctx, cancel := context.WithTimeout(ctx, membersTimeout)
 	defer cancel()
-	picker := cluster.Topology.PickHome()
+	picker := cluster.Topology.Pick(topology.Route{Home: true})
 	node := picker.Next()
 	if node == nil {
 		return nil

@@ -65,6 +65,8 @@ var (
 	shared = map[digest][]*set{} // those that new sessions may join
 )
 
+var process engine.Process
+
 // Open returns a session, on existing connections if any are equal to those requested.
 func Open(r Request) (*engine.Session, error) {
 	g, err := check.Open(r.Policy)
@@ -166,7 +168,7 @@ func (s *set) connect(r Request, g *check.Guard) {
 		Flushing: !settings.Disabled(guard.Flushing), FastReconnect: !settings.Disabled(guard.FastReconnect), Server: settings.Server,
 	})
 	began := time.Now()
-	s.cluster, s.err = engine.Connect(spec, g)
+	s.cluster, s.err = process.Connect(spec, g)
 
 	mu.Lock()
 	defer mu.Unlock()

@@ -19,8 +19,10 @@ import (
 	"github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/engine"
+	"github.com/cqlguard/cqlguard/internal/plan"
 	"github.com/cqlguard/cqlguard/internal/test/standin"
 	"github.com/cqlguard/cqlguard/internal/test/testkit"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 func TestOnCassandra(t *testing.T) {
@@ -62,11 +64,13 @@ func upTo(n int) []int {
 func write(t *testing.T, s *driver.Session, change func(*engine.Call), text string, values ...any) string {
 	t.Helper()
 	core := engine.SessionOf(s)
-	call := &engine.Call{Options: *core.Defaults(), Statements: []engine.Statement{{Text: text, Values: values}}}
+	call := &engine.Call{Statements: []plan.Statement{{Text: text, Args: transport.Args{Values: values}}}}
+	call.Options = *core.Defaults()
 	if change != nil {
 		change(call)
 	}
-	err := core.Execute(call).Err
+	must(t, core.Begin(call))
+	err := call.First().Err
 	call.Finish(0, err)
 	must(t, err)
 	var reasons []string
@@ -170,13 +174,13 @@ func (f fixture) reasons(t *testing.T) {
 		{text: "BEGIN BATCH USING TIMESTAMP 5 " + setS + " APPLY BATCH", want: "timestamp"},
 		{text: setS, change: func(c *engine.Call) { c.Timestamp = 5 }, want: "timestamp"},
 		{text: setS, change: func(c *engine.Call) { c.DefaultTimestamp = false }, want: "timestamp"},
-		{text: setS, change: func(c *engine.Call) { c.Consistency = uint16(gocql.All) }, want: "consistency"},
+		{text: setS, change: func(c *engine.Call) { c.Consistency = transport.All }, want: "consistency"},
 		{text: "UPDATE t SET s = ? WHERE p = ? AND c IN (0, 1)", want: "unknown-row"},
 		{text: "INSERT INTO t (s, p, c) VALUES (?, ?, blobAsInt(0x00000000))", want: "unknown-row"},
 		{text: "UPDATE t SET s = {1 + 1}, v = ?" + row, first: 1, second: 2, want: "unknown-value"},
 		{text: setS, change: func(c *engine.Call) { c.Batch, c.Statements = true, append(c.Statements, c.Statements...) }, want: "same-row same-row"},
 		{text: setS, want: "conditional", change: func(c *engine.Call) {
-			c.Batch, c.Statements = true, append(c.Statements, engine.Statement{Text: "UPDATE t SET v = 1" + row + " IF v = null", Values: c.Statements[0].Values[1:]})
+			c.Batch, c.Statements = true, append(c.Statements, plan.Statement{Text: "UPDATE t SET v = 1" + row + " IF v = null", Args: transport.Args{Values: c.Statements[0].Values[1:]}})
 		}},
 	} {
 		if test.first == nil {
@@ -412,7 +416,7 @@ func TestOnTheYCQLStandIn(t *testing.T) {
 	})
 	t.Run("diff reads from the leader", func(t *testing.T) {
 		p := remembered()
-		expect(t, "reason", write(t, reader, func(c *engine.Call) { c.Consistency = uint16(gocql.One) }, setS, upTo(21), p), "diff")
+		expect(t, "reason", write(t, reader, func(c *engine.Call) { c.Consistency = transport.One }, setS, upTo(21), p), "diff")
 		expect(t, "level", gocql.Consistency(cluster.TakeRequests(standin.Read)[0].Consistency), gocql.Quorum)
 	})
 	for i, test := range []struct {

@@ -119,12 +119,12 @@ type Route uint8
 
 // The routes.
 const (
-	Unrouted   Route = iota // the request names no one partition, or its replicas are unknown
-	ToReplica               // the node holds the partition
-	ToStranger              // it does not
+	Unrouted     Route = iota // the request names no one partition, or its replicas are unknown
+	ToReplica                 // the node holds the partition
+	ToNonReplica              // it does not
 )
 
-var routeNames = [...]string{Unrouted: "unknown", ToReplica: "replica", ToStranger: "other"}
+var routeNames = [...]string{Unrouted: "unknown", ToReplica: "replica", ToNonReplica: "other"}
 
 // series are the attributes of one target's measurements, built once.
 type series struct {

@@ -175,7 +175,15 @@ func EndIfAbandoned[T any](o *Operation, reader *T) {
 func (o *Operation) abandon() { o.end(0, Failure{}, true) }
 
 // End ends the operation, unless it has ended.
-func (o *Operation) End(rows int, failure Failure) { o.end(rows, failure, false) }
+func (o *Operation) End(rows int, failure Failure) {
+	if o.request.ScanPage && failure == Cancelled {
+		failure = Failure{} // the scan did not want the page any more
+	}
+	o.end(rows, failure, false)
+}
+
+// Cancelled is the failure of a call whose context was cancelled.
+var Cancelled = Failure{Type: "context.Canceled"}
 
 func (o *Operation) end(rows int, failure Failure, abandoned bool) {
 	o.mu.Lock()

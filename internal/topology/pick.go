@@ -20,6 +20,8 @@ type Route struct {
 	AnyReplica bool
 	// Local keeps the request in the local data centre unless no node there can be reached.
 	Local bool
+	// Home starts at the node that answers this process's metadata queries.
+	Home bool
 	// Prefer, if set and healthy, is tried first.
 	Prefer *Node
 }
@@ -42,6 +44,9 @@ type Picker struct {
 
 // Pick starts choosing nodes for a request.
 func (t *Topology) Pick(r Route) Picker {
+	if r.Home {
+		return Picker{view: t.view.Load(), start: t.home}
+	}
 	p := Picker{view: t.view.Load(), route: r, balance: !r.Ordered && !r.RingOrder}
 	if r.Known {
 		holder := p.view.placement(r.Table).At(r.Position)
@@ -56,9 +61,6 @@ func (t *Topology) Pick(r Route) Picker {
 	}
 	return p
 }
-
-// PickHome starts choosing nodes for a metadata query.
-func (t *Topology) PickHome() Picker { return Picker{view: t.view.Load(), start: t.home} }
 
 // Routed reports whether the request's replicas are known.
 func (p *Picker) Routed() bool { return len(p.replicas) > 0 }

@@ -235,7 +235,7 @@ func (t *Topology) Follow(ctx context.Context, whole bool) {
 
 // refresh keeps what it knew if a read fails.
 func (t *Topology) refresh(ctx context.Context) bool {
-	picker := t.PickHome()
+	picker := t.Pick(Route{Home: true})
 	for range 2 {
 		node := picker.Next()
 		if node == nil {

@@ -13,13 +13,16 @@ const module = "github.com/cqlguard/cqlguard/"
 // layers go from the bottom up. A package may import only those of earlier lines.
 var layers = []string{
 	"internal/server internal/changes internal/cql internal/socket internal/identity internal/callsite internal/ledger",
-	"internal/convert internal/rule internal/schema internal/fault",
+	"internal/convert internal/rule internal/schema",
 	"guard internal/dml internal/ddl",
-	"internal/route internal/weigh internal/rewrite internal/telemetry internal/breaker",
+	"internal/fault internal/route internal/weigh internal/rewrite internal/telemetry internal/breaker",
 	"internal/topology internal/check driver/internal/codec driver/yugabyte/internal/codec",
-	"internal/ranges",
+	"internal/transport internal/ranges",
+	"internal/plan internal/deliver driver/internal/adapter driver/yugabyte/internal/adapter",
+	"internal/collections internal/footprint",
 	"internal/engine internal/lint guard/guardtest",
-	"internal/registry batch scan",
+	"internal/tablescan internal/bulk internal/registry",
+	"batch scan",
 	"pool driver driver/yugabyte",
 }
 

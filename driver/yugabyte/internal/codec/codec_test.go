@@ -17,9 +17,9 @@ import (
 	"github.com/yugabyte/gocql"
 	"gopkg.in/inf.v0"
 
+	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/convert"
 	"github.com/cqlguard/cqlguard/internal/cql"
-	"github.com/cqlguard/cqlguard/internal/fault"
 )
 
 // infoOf parses a type, in which address is the UDT (street text, phone int).
@@ -310,7 +310,7 @@ func FuzzUnmarshal(f *testing.F) {
 				continue
 			}
 			_, err = Marshal(info, value)
-			if _, panicked := errors.AsType[*fault.PanicError](err); panicked {
+			if _, panicked := errors.AsType[*guard.PanicError](err); panicked {
 				t.Errorf("%x of %v: %v", cell, info, err)
 			}
 		}

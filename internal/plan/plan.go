@@ -1,0 +1,56 @@
+// Package plan turns a caller's text into all that the text alone decides: what
+// is sent in its place, which tables and keys it touches, and how it may be
+// retried. A [Plan] belongs to one text. A [Shape] is the analysis of the text
+// that is sent, which texts that differ only in literals or comments share.
+package plan
+
+import (
+	"context"
+	"time"
+)
+
+// Key is a text with all else that decides its plan.
+type Key struct {
+	Keyspace, Text string
+	InBatch        bool
+	// NoValues is set for an entry of a batch that has no values, which gocql would not prepare.
+	NoValues bool
+	// Lift allows literals to be replaced by markers.
+	Lift bool
+	// Prepare allows a text to be prepared that gocql would not prepare.
+	Prepare bool
+}
+
+// Plan is what is sent for a caller's text. It is immutable.
+type Plan struct {
+	Shape *Shape
+	// Prepared is set if Shape.Text is what is sent. Otherwise Qualified is.
+	Prepared bool
+	// Literals has, for each marker of the shape, the bytes of the literal that it
+	// replaces, or nil for a marker of the caller's. It is nil if none was lifted.
+	Literals [][]byte
+	// Markers counts the caller's own markers.
+	Markers int
+
+	// Qualified is the caller's text with the session's keyspace written out; see also Planner.tag.
+	Qualified string
+	// NeedsKeyspace is set if that could not be done for certain.
+	NeedsKeyspace bool
+	// DropsValues is set for a transaction block that the driver would send without its values.
+	DropsValues bool
+	// NeedsColumns is set if each result must describe its columns.
+	NeedsColumns bool
+	// FixedAtPrepare is set if the text holds a literal, such as 'now', that the server evaluates when it prepares.
+	FixedAtPrepare bool
+	// Provisional is set if the next call may get a better plan, so this one is not kept.
+	Provisional bool
+
+	expires time.Time // zero if never
+}
+
+// Lifts reports whether a marker of the shape stands for a literal of the caller's.
+func (p *Plan) Lifts(marker int) bool { return p.Literals != nil && p.Literals[marker] != nil }
+
+func (p *Plan) holds(ctx context.Context) bool { return p.Shape.Current(ctx) && !expired(p.expires) }
+
+func expired(t time.Time) bool { return !t.IsZero() && time.Now().After(t) }

@@ -1,0 +1,132 @@
+package plan
+
+import (
+	"context"
+	"crypto/rand"
+	"hash/maphash"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cqlguard/cqlguard/internal/schema"
+	"github.com/cqlguard/cqlguard/internal/topology"
+	"github.com/cqlguard/cqlguard/internal/transport"
+)
+
+const (
+	planCacheBytes  = 32 << 20
+	shapeCacheBytes = 32 << 20
+)
+
+// Cluster is what a planner knows of a cluster, and how it asks for more.
+type Cluster struct {
+	Driver   *transport.Driver
+	Schema   *schema.Cache
+	Topology *topology.Topology
+	// Describe prepares a text. Callers share its result, so it takes none of their contexts.
+	Describe func(text string) transport.Reply
+	// Timeout bounds one call's wait for metadata. Zero is no bound.
+	Timeout time.Duration
+}
+
+// Planner makes and keeps the plans of one cluster. It is safe for concurrent use.
+type Planner struct {
+	cluster    Cluster
+	seed       maphash.Seed
+	plans      *otter.Cache[Key, *Plan]
+	shapes     *otter.Cache[shapeKey, *Shape]
+	templates  templates
+	seen       seenTexts
+	describing singleflight.Group
+
+	// The nonce makes a text private, and the versions give it a successor.
+	nonce    string
+	versions [transport.VersionSlots]atomic.Uint32
+}
+
+// NewPlanner returns a planner with empty caches.
+func NewPlanner(cluster Cluster) *Planner {
+	pl := &Planner{cluster: cluster, seed: maphash.MakeSeed(), nonce: strings.ToLower(rand.Text()[:10])}
+	pl.templates.seed, pl.seen.seed = pl.seed, pl.seed
+	pl.plans = otter.Must(&otter.Options[Key, *Plan]{MaximumWeight: planCacheBytes, Weigher: func(key Key, p *Plan) uint32 {
+		// A plan keeps its shape alive, whether or not that is still cached.
+		return cacheWeight(256 + 3*len(key.Text) + 24*len(p.Literals) + p.Shape.Memory())
+	}})
+	pl.shapes = otter.Must(&otter.Options[shapeKey, *Shape]{MaximumWeight: shapeCacheBytes, Weigher: func(_ shapeKey, s *Shape) uint32 {
+		return cacheWeight(s.Memory())
+	}})
+	return pl
+}
+
+func cacheWeight(bytes int) uint32 { return uint32(min(bytes, 1<<30)) }
+
+// Plan returns the plan of a text. It fails only if ctx ends or the statement must be refused.
+func (pl *Planner) Plan(ctx context.Context, key Key) (*Plan, error) {
+	if p, ok := pl.plans.GetIfPresent(key); ok && p.holds(ctx) {
+		return p, nil
+	}
+	p, err := pl.build(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	// A text is kept from the second time that it is seen, so that one-off texts cost no memory.
+	if pl.seen.before(key.Text) && !p.Provisional {
+		key.Text = strings.Clone(key.Text)
+		pl.plans.Set(key, p)
+	}
+	return p, nil
+}
+
+func (pl *Planner) build(ctx context.Context, key Key) (*Plan, error) {
+	if p := pl.templates.fill(ctx, key); p != nil {
+		return p, nil
+	}
+	driver, verb := pl.cluster.Driver, cql.FirstWord(key.Text)
+	// On a shared connection, USE would move every other session too.
+	if !key.InBatch && (verb == "use" || strings.EqualFold(key.Text[:min(3, len(key.Text))], "use")) {
+		return nil, driver.ErrUseStmt
+	}
+	parsed, err := cql.Parse(key.Text)
+	if err != nil {
+		if key.InBatch || driver.Prepares(key.Text) {
+			pl.cluster.Schema.NoteUntracked()
+		}
+		return &Plan{
+			Shape: unparsedShape(verb), Qualified: key.Text, NeedsKeyspace: key.Keyspace != "",
+			DropsValues: isUnpreparedBlock(driver, key.Text), NeedsColumns: verb == "select",
+		}, nil
+	}
+	if parsed.Kind == cql.Transaction && key.Prepare {
+		parsed = respellBlock(driver, parsed)
+	}
+	d := pl.newDraft(ctx, key, parsed)
+	defer d.wait.end()
+	p := d.complete()
+	pl.templates.offer(d, p)
+	return p, ctx.Err()
+}
+
+// metadataWait bounds how long one call waits for metadata. Most plans are made
+// without waiting, so its timer starts only when it is needed.
+type metadataWait struct {
+	ctx     context.Context
+	timeout time.Duration
+	cancel  context.CancelFunc
+}
+
+func (w *metadataWait) context() context.Context {
+	if w.cancel == nil && w.timeout > 0 {
+		w.ctx, w.cancel = context.WithTimeout(w.ctx, w.timeout)
+	}
+	return w.ctx
+}
+
+func (w *metadataWait) end() {
+	if w.cancel != nil {
+		w.cancel()
+	}
+}
