@@ -28,6 +28,10 @@ type Policy struct {
 	// Helpers lists package paths and full function names that a finding's call
 	// site looks past, such as "github.com/scylladb/gocqlx".
 	Helpers []string `yaml:"helpers"`
+	// Baseline names a file of accepted findings, which are neither reported nor
+	// rejected. In a policy file, a relative path starts at that file's folder.
+	// The default is none.
+	Baseline string `yaml:"baseline"`
 
 	// Server says what the cluster runs. The default is Auto.
 	Server Server `yaml:"server"`

@@ -107,4 +107,30 @@ const (
 	ConnectionsPerHost Rule = "connections-per-host"
 	// BreakerOpen fires on a table's circuit breaker opening after sustained timeouts, overload or unavailability.
 	BreakerOpen Rule = "breaker-open"
+	// TinyPartitionKey fires on declaring a partition key with very few values, such as a boolean.
+	// Only cqlguard lint applies it.
+	TinyPartitionKey Rule = "tiny-partition-key"
+	// UnboundedPartition fires on declaring a time-ordered partition with neither a bucket nor a TTL.
+	// Cassandra only.
+	// Only cqlguard lint applies it.
+	UnboundedPartition Rule = "unbounded-partition"
+	// ZeroGrace fires on gc_grace_seconds = 0, which turns off hints and lets deleted data return.
+	// Cassandra only.
+	// Only cqlguard lint applies it.
+	ZeroGrace Rule = "zero-grace"
+	// ColumnRetyped fires on adding a column that was dropped with another type.
+	// Only cqlguard lint applies it.
+	ColumnRetyped Rule = "column-retyped"
+	// Injection fires on a Go variable formatted or concatenated into a value's place.
+	// Only cqlguard lint applies it.
+	Injection Rule = "injection"
+	// SessionPerRequest fires on CreateSession in a request handler or a loop.
+	// Only cqlguard lint applies it.
+	SessionPerRequest Rule = "session-per-request"
+	// UncheckedIterator fires on an iterator whose error is never read, so that a failure looks like the last row.
+	// Only cqlguard lint applies it.
+	UncheckedIterator Rule = "unchecked-iterator"
+	// Undefined fires on a table, type or index that the schema's files do not define.
+	// Only cqlguard lint applies it.
+	Undefined Rule = "undefined"
 )

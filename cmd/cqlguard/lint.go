@@ -7,78 +7,137 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
-	"golang.org/x/text/collate"
-	"golang.org/x/text/language"
-
+	"github.com/cqlguard/cqlguard/internal/baseline"
+	"github.com/cqlguard/cqlguard/internal/check"
+	"github.com/cqlguard/cqlguard/internal/gocode"
 	"github.com/cqlguard/cqlguard/internal/lint"
 	"github.com/cqlguard/cqlguard/internal/server"
 )
 
 type lintCommand struct {
-	Paths  []string `arg:"" optional:"" name:"path" help:"Files, folders to search for .cql files, or - for standard input. With none, the live keyspace is checked."`
-	Server string   `enum:"auto,cassandra,ycql" default:"auto" help:"The server to check for: auto, cassandra or ycql. Auto takes the policy's, then the live cluster's, then Cassandra."`
-	Live   bool     `help:"Check the files against the tables of the live keyspace."`
-	JSON   bool     `help:"Print the findings as a JSON array."`
+	Paths            []string `arg:"" optional:"" name:"path" help:"CQL files, folders of them, - for standard input, and Go packages such as ./... With none, the live keyspace is checked."`
+	Server           string   `enum:"auto,cassandra,ycql" default:"auto" help:"The server to check for: auto, cassandra or ycql. Auto takes the policy's, then the live cluster's, then that of the Go code's driver, then Cassandra."`
+	CassandraVersion int      `help:"Cassandra's major version, from 3. The default is the live cluster's, or else 5." placeholder:"N"`
+	Live             bool     `help:"Check against the tables of the live keyspace."`
+	Tags             []string `help:"Build tags for the Go packages." placeholder:"TAG"`
+	Format           string   `enum:"text,json,sarif" default:"text" help:"Print the findings as text, json or sarif."`
+	JSON             bool     `help:"The same as --format json."`
+	FailOn           string   `enum:"warning,error,never" default:"warning" help:"The least severity that makes the exit status 1: warning, error or never."`
+	Baseline         string   `help:"A file of accepted findings. The default is the policy's." placeholder:"FILE"`
+	WriteBaseline    bool     `help:"Add the findings to the baseline instead of printing them."`
 	policyFlag
 	connectionFlags `group:"Connection"`
 }
 
 func (c *lintCommand) Run(ctx context.Context, std streams) error {
 	if len(c.Paths) == 0 && c.Keyspace == "" {
-		return errors.New("name .cql files or folders to check, or a live keyspace with --keyspace")
+		return errors.New("name .cql files, folders or Go packages to check, or a live keyspace with --keyspace")
+	}
+	if c.CassandraVersion != 0 && c.CassandraVersion < 3 {
+		return errors.New("--cassandra-version takes a major version, from 3")
 	}
 	g, err := c.open()
 	if err != nil {
 		return err
 	}
 	defer g.Close()
-	scripts, err := readScripts(c.Paths, std.in)
+	accepted, err := c.accepted(g.Settings())
+	if err != nil {
+		return err
+	}
+	files, patterns := splitPaths(c.Paths)
+	scripts, err := lint.ReadAll(files, std.in)
 	if err != nil {
 		return err
 	}
 
 	named := map[string]server.Kind{"cassandra": server.Cassandra, "ycql": server.YCQL}[c.Server]
-	linter := lint.Linter{Guard: g, Server: cmp.Or(named, g.Settings().Server), Keyspace: identifier(c.Keyspace)}
+	linter := &lint.Linter{Guard: g, Server: cmp.Or(named, g.Settings().Server), Version: c.CassandraVersion, Keyspace: identifier(c.Keyspace)}
 	advice := "add the schema's files, or use --live"
 	if c.Live || len(c.Paths) == 0 || len(c.Hosts) > 0 {
 		advice = "check --keyspace, or add the schema's files"
-		if err := loadKeyspace(ctx, &c.connectionFlags, std, &linter); err != nil {
+		if err := loadKeyspace(ctx, &c.connectionFlags, std, linter); err != nil {
 			return err
 		}
 	}
-	linter.Server = cmp.Or(linter.Server, server.Cassandra)
-
-	var report lint.Report
-	checked := plural(len(linter.Tables), "table")
-	if len(c.Paths) == 0 {
-		report.Problems = linter.Schema()
-	} else {
-		report = linter.Scripts(scripts)
-		checked = plural(report.Statements, "statement")
-	}
-	if err := c.print(std.out, report.Problems); err != nil {
+	packages, err := gocode.Load(ctx, patterns, c.Tags)
+	if err != nil {
 		return err
 	}
-	if len(report.Undefined) > 0 {
-		_, _ = fmt.Fprintf(std.err, "no definition of %s, so most rules were skipped there; %s\n", strings.Join(report.Undefined, ", "), advice)
+	linter.Assumed = linter.Server == server.Unknown
+	if linter.Assumed && gocode.OnlyYugabyte(packages...) {
+		linter.Server = server.YCQL
 	}
-	_, _ = fmt.Fprintf(std.err, "%s in %s, checked for %s\n", plural(len(report.Problems), "finding"), checked, linter.Server)
-	if len(report.Problems) > 0 {
+	linter.Server = cmp.Or(linter.Server, server.Cassandra)
+
+	report := linter.Scripts(scripts)
+	if err := checkGo(linter, packages, &report); err != nil {
+		return err
+	}
+	checked := lint.Plural(report.Statements, "statement")
+	if len(c.Paths) == 0 {
+		report.Problems, checked = linter.Schema(), lint.Plural(len(linter.Tables), "table")
+	}
+	if undefined := linter.Undefined(); len(undefined) > 0 {
+		_, _ = fmt.Fprintf(std.err, "no definition of %s, so most rules were skipped there; %s\n", strings.Join(undefined, ", "), advice)
+	}
+	if c.WriteBaseline {
+		return writeBaseline(cmp.Or(c.Baseline, g.Settings().BaselineFile), report.Problems, std.err)
+	}
+	return c.conclude(std, report.Problems, accepted, fmt.Sprintf("in %s, checked for %s", checked, linter.Server))
+}
+
+// accepted returns the baseline, of which writing needs only the name.
+func (c *lintCommand) accepted(settings *check.Settings) (baseline.Set, error) {
+	switch {
+	case c.WriteBaseline && cmp.Or(c.Baseline, settings.BaselineFile) == "":
+		return nil, errors.New("name the file to write with --baseline, or with baseline in the policy")
+	case c.WriteBaseline || c.Baseline == "":
+		return settings.Baseline, nil
+	}
+	return baseline.Read(c.Baseline)
+}
+
+func writeBaseline(path string, problems []lint.Problem, log io.Writer) error {
+	entries := baseline.Set{}
+	for _, p := range problems {
+		entries[p.Entry] = true
+	}
+	added, err := baseline.Add(path, entries)
+	if err == nil {
+		_, _ = fmt.Fprintf(log, "added %s to %s\n", lint.Plural(added, "line"), path)
+	}
+	return err
+}
+
+// conclude prints the problems that the baseline lacks, and decides the exit status.
+func (c *lintCommand) conclude(std streams, problems []lint.Problem, accepted baseline.Set, scope string) error {
+	total := len(problems)
+	problems = slices.DeleteFunc(problems, func(p lint.Problem) bool { return accepted[p.Entry] })
+	if err := c.print(std.out, problems); err != nil {
+		return err
+	}
+	if total > len(problems) {
+		scope += fmt.Sprintf("; the baseline accepts %d more", total-len(problems))
+	}
+	_, _ = fmt.Fprintln(std.err, lint.Plural(len(problems), "finding"), scope)
+	if slices.ContainsFunc(problems, func(p lint.Problem) bool { return c.FailOn == lint.Warning || c.FailOn == p.Severity }) {
 		return errFindings
 	}
 	return nil
 }
 
 func (c *lintCommand) print(out io.Writer, problems []lint.Problem) error {
-	if c.JSON {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	switch {
+	case c.Format == "sarif":
+		return encoder.Encode(lint.SARIF(problems, version()))
+	case c.Format == "json" || c.JSON:
 		return encoder.Encode(append([]lint.Problem{}, problems...))
 	}
 	for _, problem := range problems {
@@ -87,62 +146,4 @@ func (c *lintCommand) print(out io.Writer, problems []lint.Problem) error {
 		}
 	}
 	return nil
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func readScripts(paths []string, stdin io.Reader) (scripts []*lint.Script, err error) {
-	for _, path := range paths {
-		files, err := scriptFiles(path)
-		if err != nil {
-			return nil, err
-		}
-		for _, file := range files {
-			script, err := readScript(file, stdin)
-			if err != nil {
-				return nil, err
-			}
-			scripts = append(scripts, script)
-		}
-	}
-	return scripts, nil
-}
-
-// scriptFiles returns the .cql files under a folder, with numbered migrations
-// in their order, or else the path itself.
-func scriptFiles(path string) (files []string, err error) {
-	if filepath.Ext(path) == ".go" || filepath.Base(path) == "..." {
-		return nil, fmt.Errorf("%s: lint reads .cql files and folders of them; queries in Go code are checked as they run, and in tests by package guardtest", path)
-	}
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return []string{path}, nil
-	}
-	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.EqualFold(filepath.Ext(name), ".cql") {
-			files = append(files, filepath.Join(path, name))
-		}
-		return err
-	})
-	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("%s holds no .cql files", path)
-	}
-	collate.New(language.Und, collate.Numeric).SortStrings(files)
-	return files, err
-}
-
-func readScript(path string, stdin io.Reader) (*lint.Script, error) {
-	if path == "-" {
-		return lint.Read("stdin", stdin)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	return lint.Read(path, file)
 }

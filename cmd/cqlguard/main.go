@@ -1,4 +1,4 @@
-// Command cqlguard checks CQL files and keyspaces against the rules, counts rows, and shows the policy in effect.
+// Command cqlguard checks Go code, CQL files and keyspaces against the rules, counts rows, and shows the policy in effect.
 package main
 
 import (
@@ -29,7 +29,7 @@ type commands struct {
 	Version kong.VersionFlag `help:"Print the version."`
 
 	Count countCommand `cmd:"" help:"Count the rows of a table, as parallel ranges."`
-	Lint  lintCommand  `cmd:"" help:"Check .cql files or a live keyspace against the rules."`
+	Lint  lintCommand  `cmd:"" help:"Check Go packages, .cql files or a live keyspace against the rules."`
 	Rules rulesCommand `cmd:"" help:"Print the policy in effect, or explain a rule."`
 }
 
@@ -49,6 +49,12 @@ func run(ctx context.Context, args []string, std streams) int {
 	switch {
 	case len(args) == 0:
 		args = []string{"--help"}
+	case calledByVet(args):
+		if err := vet(args, std.out); err != nil {
+			_, _ = fmt.Fprintln(std.err, "cqlguard:", trimPrefix(err))
+			return exitFailure
+		}
+		return 0
 	case args[0] == "help":
 		args = slices.Concat(args[1:], []string{"--help"})
 	case args[0] == "version":

@@ -36,16 +36,16 @@ func Capture() (s Stack) {
 // Site returns file:line of the first frame outside the library, the drivers
 // and helpers, which are package paths or full function names.
 func (s *Stack) Site(helpers []string) string {
-	return firstOutside(s.pcs[:s.n], helpers)
+	return firstOutside(s.pcs[:s.n], helpers).site
 }
 
-func firstOutside(pcs []uintptr, helpers []string) string {
+func firstOutside(pcs []uintptr, helpers []string) *frame {
 	for _, pc := range pcs {
 		if f := resolve(pc); !f.library && !within(f.function, helpers) {
-			return f.site
+			return f
 		}
 	}
-	return Unknown
+	return unknownFrame
 }
 
 type stackKey struct{}
@@ -57,23 +57,31 @@ func With(ctx context.Context, s Stack) context.Context {
 }
 
 // Of returns the site that ctx carries, or else that of the current call.
-func Of(ctx context.Context, helpers []string) string {
+func Of(ctx context.Context, helpers []string) string { return frameOf(ctx, helpers).site }
+
+// FunctionOf returns the runtime's name for the function at that site, or "".
+func FunctionOf(ctx context.Context, helpers []string) string { return frameOf(ctx, helpers).symbol }
+
+func frameOf(ctx context.Context, helpers []string) *frame {
 	if s, ok := ctx.Value(stackKey{}).(*Stack); ok {
-		return s.Site(helpers)
+		return firstOutside(s.pcs[:s.n], helpers)
 	}
 	// Each frame costs, and a server's stack goes on far beyond the one that is wanted.
 	var near [16]uintptr
-	if site := firstOutside(near[:runtime.Callers(2, near[:])], helpers); site != Unknown {
-		return site
+	if f := firstOutside(near[:runtime.Callers(3, near[:])], helpers); f != unknownFrame {
+		return f
 	}
 	s := Capture()
-	return s.Site(helpers)
+	return firstOutside(s.pcs[:s.n], helpers)
 }
 
 type frame struct {
 	function, site string
 	library        bool
+	symbol         string // function, as the linker spells it
 }
+
+var unknownFrame = &frame{site: Unknown}
 
 // frames maps program counters to *frame, so the program's size bounds it.
 var frames sync.Map
@@ -85,7 +93,7 @@ func resolve(pc uintptr) *frame {
 	found, _ := runtime.CallersFrames([]uintptr{pc}).Next()
 	// The linker escapes dots in the last element of a package path.
 	function := strings.ReplaceAll(found.Function, "%2e", ".")
-	f := &frame{function, found.File + ":" + strconv.Itoa(found.Line), isLibrary(function, found.File)}
+	f := &frame{function, found.File + ":" + strconv.Itoa(found.Line), isLibrary(function, found.File), found.Function}
 	frames.Store(pc, f)
 	return f
 }

@@ -4,10 +4,12 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/rule"
 	"github.com/cqlguard/cqlguard/internal/schema"
+	"github.com/cqlguard/cqlguard/internal/server"
 )
 
 // uniqueName matches the columns that by custom hold a different value in each row.
@@ -77,4 +79,16 @@ func poorToIndex(column *schema.Column) string {
 		return " looks unique, so a lookup asks every node for one row"
 	}
 	return ""
+}
+
+// Action returns what the policy does for a table about a rule without a unit,
+// for the rules that lint detects itself.
+func (s *Settings) Action(r *rule.Rule, kind server.Kind, keyspace, table string) guard.Action {
+	switch t := s.limitsFor(kind, keyspace, table).of(r); {
+	case t.fire == never:
+		return guard.Off
+	case t.reject == never:
+		return guard.Warn
+	}
+	return guard.Reject
 }

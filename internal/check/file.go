@@ -99,7 +99,7 @@ func (r reading) compile(path string) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	return compile(*p), nil
+	return withBaseline(compile(*p), path)
 }
 
 func openFile(path string, logger *slog.Logger) (*policyFile, error) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/cqlguard/cqlguard/guard"
+	"github.com/cqlguard/cqlguard/internal/baseline"
 	"github.com/cqlguard/cqlguard/internal/callsite"
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/ledger"
@@ -56,18 +57,21 @@ func (r *run) fire(about *subject, which *rule.Rule, t threshold, n int64, why c
 	if (*seen|r.rejected)&(1<<which.Index) != 0 && r.collect == nil {
 		return
 	}
-	*seen |= 1 << which.Index
 	if n != unbounded {
 		f.Measure = n
 	}
 	why.fix = cmp.Or(why.fix, which.FixFor(about.limits.kind))
-	r.raise(about, f, why)
+	// An accepted finding must not hide a new one in the same batch.
+	if accepted := r.raise(about, f, why); !accepted {
+		*seen |= 1 << which.Index
+	}
 }
 
-// raise completes a finding and tells everyone who listens.
-func (r *run) raise(about *subject, f guard.Finding, why cause) {
-	if rule.IsExempt(r.ctx, string(f.Rule)) {
-		return
+// raise completes a finding and tells everyone who listens, unless it is
+// exempt or in the baseline.
+func (r *run) raise(about *subject, f guard.Finding, why cause) (accepted bool) {
+	if rule.IsExempt(r.ctx, string(f.Rule)) || r.accepted(about, f.Rule) {
+		return true
 	}
 	f.Table, f.Column, f.Detail, f.Fix = about.table, why.column, why.detail, why.fix
 	if about.plan != nil {
@@ -75,18 +79,24 @@ func (r *run) raise(about *subject, f guard.Finding, why cause) {
 	}
 	if r.collect != nil {
 		r.collect(f, why.span)
-		return
+		return false
 	}
 	f.CallSite = callsite.Of(r.ctx, r.Settings().policy.Helpers)
-	if f.Action == guard.Reject && r.err == nil {
-		r.err = &guard.Violation{Finding: f}
+	ctx, offer := r.ctx, r.offer(about, f.Rule)
+	if offer != nil {
+		ctx = baseline.WithOffer(ctx, offer)
 	}
 	r.log(r.ctx, &f)
 	r.tell(r.ctx, r.Observe, &f)
-	r.tell(r.ctx, r.onFinding, &f)
+	r.tell(ctx, r.onFinding, &f)
 	for listener := range listeners.Range {
-		r.tell(r.ctx, *listener.(*func(context.Context, guard.Finding)), &f)
+		r.tell(ctx, *listener.(*func(context.Context, guard.Finding)), &f)
 	}
+	accepted = offer != nil && offer.Accepted
+	if f.Action == guard.Reject && r.err == nil && !accepted {
+		r.err = &guard.Violation{Finding: f}
+	}
+	return accepted
 }
 
 func (g *Guard) tell(ctx context.Context, listener func(context.Context, guard.Finding), f *guard.Finding) {

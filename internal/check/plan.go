@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cqlguard/cqlguard/guard"
+	"github.com/cqlguard/cqlguard/internal/baseline"
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/rule"
@@ -27,6 +28,8 @@ type Plan struct {
 	parts    []*dml.Statement
 	kind     server.Kind
 	redacted func() string
+	// baselineText is the statement as a baseline holds it.
+	baselineText func() string
 
 	derived [4]atomic.Pointer[derived]
 	next    atomic.Uint32
@@ -82,7 +85,9 @@ func NewPlan(parsed *cql.Statement, parts []*dml.Statement, kind server.Kind) *P
 	if len(parts) == 0 && !parsed.Kind.IsDML() {
 		parts = []*dml.Statement{{Statement: parsed, Keyspace: parsed.Table.Keyspace}}
 	}
-	return &Plan{parsed: parsed, parts: parts, kind: kind, redacted: sync.OnceValue(func() string { return dml.Redacted(parsed, parts) })}
+	p := &Plan{parsed: parsed, parts: parts, kind: kind, redacted: sync.OnceValue(func() string { return dml.Redacted(parsed, parts) })}
+	p.baselineText = sync.OnceValue(func() string { return baseline.Statement(parsed) })
+	return p
 }
 
 func (p *Plan) excerpt() string {

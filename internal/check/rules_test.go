@@ -256,7 +256,7 @@ func TestEveryRuleHasACase(t *testing.T) {
 		covered = append(covered, c.rule)
 	}
 	for _, r := range rule.All {
-		if !slices.Contains(covered, guard.Rule(r.Name)) {
+		if !r.Lint && !slices.Contains(covered, guard.Rule(r.Name)) {
 			t.Errorf("%s has no case", r.Name)
 		}
 	}

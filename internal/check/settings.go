@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cqlguard/cqlguard/guard"
+	"github.com/cqlguard/cqlguard/internal/baseline"
 	"github.com/cqlguard/cqlguard/internal/server"
 )
 
@@ -22,6 +23,8 @@ type Settings struct {
 	Scans            guard.Scans
 	Breaker          guard.Breaker
 	Retries          guard.Retries
+	Baseline         baseline.Set
+	BaselineFile     string
 
 	policy   guard.Policy // a private copy, without the hooks
 	patterns []pattern    // least specific first
@@ -134,7 +137,10 @@ func settingsFor(p *guard.Policy) (*Settings, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
-	s := compile(clone(*p))
+	s, err := withBaseline(compile(clone(*p)), "")
+	if err != nil {
+		return nil, err
+	}
 	recent.Store(new(append([]*Settings{s}, known[:min(len(known), maxRecent-1)]...)))
 	return s, nil
 }
@@ -142,7 +148,7 @@ func settingsFor(p *guard.Policy) (*Settings, error) {
 // same ignores the hooks. It is spelled out because it runs in every CreateSession,
 // and a test holds it and clone to every field of a Policy.
 func same(a, b *guard.Policy) bool {
-	return a.Strict == b.Strict && a.Server == b.Server && a.Collections == b.Collections && a.File == b.File &&
+	return a.Strict == b.Strict && a.Server == b.Server && a.Collections == b.Collections && a.File == b.File && a.Baseline == b.Baseline &&
 		a.CollectionMemory == b.CollectionMemory && a.Scans == b.Scans && a.Breaker == b.Breaker && a.Retries == b.Retries &&
 		slices.Equal(a.Helpers, b.Helpers) && slices.Equal(a.Disable, b.Disable) && maps.Equal(a.Rules, b.Rules) &&
 		slices.EqualFunc(a.Custom, b.Custom, func(a, b guard.CustomRule) bool { return a.Name == b.Name }) &&

@@ -29,8 +29,12 @@ type Definition struct {
 	Altered []ColumnDefinition
 	Dropped []string
 	Renamed []Rename
+	// IfColumn is set by IF EXISTS or IF NOT EXISTS on the columns or fields of an ALTER.
+	IfColumn bool
 
 	PartitionKey, Clustering []string
+	// Order names the columns of CLUSTERING ORDER BY.
+	Order []string
 	// Options are the WITH properties, without CLUSTERING ORDER and COMPACT STORAGE.
 	Options []Option
 

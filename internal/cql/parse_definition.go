@@ -41,7 +41,7 @@ func (p *parser) definition(s *Statement, kind Kind) {
 		p.createColumns(d)
 	}
 	if p.keyword("with") {
-		d.Options = p.options()
+		d.Options, d.Order = p.optionsAndOrder()
 	}
 	if newIndex && p.keyword("where") {
 		p.where(s)
@@ -142,20 +142,21 @@ func (p *parser) alterations(d *Definition) {
 	for first := true; ; first = false {
 		switch {
 		case p.keyword("add"):
-			p.ifNotExists()
+			d.IfColumn = p.ifNotExists()
 			p.optionalParentheses(func() { d.Columns = append(d.Columns, p.columnDefinition()) })
 		case p.keyword("drop"):
 			if !p.phrase("compact", "storage") {
 				p.dropColumns(d)
 			}
 		case p.keyword("rename"):
-			p.phrase("if", "exists")
+			d.IfColumn = p.phrase("if", "exists")
 			for more := true; more; more = p.keyword("and") || p.accept(',') {
 				from := p.name()
 				p.require("to")
 				d.Renamed = append(d.Renamed, Rename{from, p.name()})
 			}
 		case p.keyword("alter"):
+			d.IfColumn = p.phrase("if", "exists")
 			d.Altered = append(d.Altered, p.alteredColumn())
 		case first && !p.is("with"):
 			p.fail("expected ADD, DROP, RENAME, ALTER or WITH")
@@ -177,7 +178,7 @@ func (p *parser) optionalParentheses(item func()) {
 }
 
 func (p *parser) dropColumns(d *Definition) {
-	p.phrase("if", "exists")
+	d.IfColumn = p.phrase("if", "exists")
 	p.optionalParentheses(func() { d.Dropped = append(d.Dropped, p.name()) })
 	if p.phrase("using", "timestamp") {
 		p.constant()
@@ -185,7 +186,6 @@ func (p *parser) dropColumns(d *Definition) {
 }
 
 func (p *parser) alteredColumn() ColumnDefinition {
-	p.phrase("if", "exists")
 	start := p.tok.start
 	c := ColumnDefinition{Name: p.name()}
 	if c.Masked = p.mask(); !c.Masked && !p.phrase("drop", "masked") {
@@ -238,20 +238,23 @@ func (p *parser) indexTarget(hash bool) IndexTarget {
 	return target
 }
 
-func (p *parser) options() (options []Option) {
+// options skips the WITH clause of a YCQL UPDATE.
+func (p *parser) options() { p.optionsAndOrder() }
+
+func (p *parser) optionsAndOrder() (options []Option, order []string) {
 	for more := true; more; more = p.keyword("and") {
 		switch {
 		case p.phrase("compact", "storage"):
 		case p.phrase("clustering", "order"):
 			p.require("by")
 			p.expect('(')
-			p.ordering()
+			order = p.ordering()
 			p.expect(')')
 		default:
 			options = append(options, p.option())
 		}
 	}
-	return options
+	return options, order
 }
 
 func (p *parser) option() Option {

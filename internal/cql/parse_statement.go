@@ -28,7 +28,7 @@ func (p *parser) statement() *Statement {
 		p.definition(s, Alter)
 	case p.keyword("drop"):
 		p.definition(s, Drop)
-	case p.is("grant"), p.is("revoke"), p.is("list"), p.is("describe"), p.is("desc"), p.is("explain"), p.is("add"):
+	case p.is("grant"), p.is("revoke"), p.is("list"), p.is("describe"), p.is("desc"), p.is("explain"), p.is("add") && p.peek().is(p.text, "identity"):
 		p.decline()
 	default:
 		p.fail("expected a statement")

@@ -2,10 +2,9 @@
 package ddl
 
 import (
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
+	"cmp"
+	"fmt"
+	"regexp"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/schema"
@@ -14,198 +13,209 @@ import (
 // Catalog is the schema that a series of statements leaves. It takes them on
 // trust, and ignores a change to something that it does not know.
 type Catalog struct {
-	tables map[string]map[string]*schema.Table // by name, then keyspace
-	types  map[[2]string]cql.Type
-	// indexed gives the table of each named index, by keyspace and name.
-	indexed map[[2]string]string
+	tables objects[*schema.Table]
+	types  objects[cql.Type]
+	// indexes and views give the name of the table that each belongs to.
+	indexes, views objects[string]
+	// forms gives each index that a statement created its indexForm.
+	forms objects[string]
+	// keyspaces holds those that statements created.
+	keyspaces map[string]bool
+	// dropped holds the columns that ALTER TABLE removed from each table.
+	dropped objects[map[string]*schema.Column]
+	// undo reverses the changes made during Try. It is nil at other times.
+	undo []func()
+}
+
+// objects holds schema objects of one kind by name, then keyspace.
+type objects[T any] map[string]map[string]T
+
+// Placeholder matches what a template's variable, such as ${keyspace}, becomes in a name.
+var Placeholder = regexp.MustCompile(`__\w+_`)
+
+// MayBe reports whether two keyspaces can be the same one. Scripts often leave
+// the name to the connection or to a template.
+func MayBe(a, b string) bool {
+	return a == b || a == "" || b == "" || Placeholder.MatchString(a) != Placeholder.MatchString(b)
+}
+
+// find returns the object in that keyspace, or else the only one of that name if it may be there.
+func (o objects[T]) find(keyspace, name string) (value T, home string, found bool) {
+	named := o[name]
+	if exact, ok := named[keyspace]; ok {
+		return exact, keyspace, true
+	}
+	if len(named) != 1 {
+		return value, "", false
+	}
+	for other, only := range named {
+		if MayBe(keyspace, other) {
+			return only, other, true
+		}
+	}
+	return value, "", false
+}
+
+func (o objects[T]) put(c *Catalog, keyspace, name string, value T) {
+	if o[name] == nil {
+		o[name] = map[string]T{}
+	}
+	set(c, o[name], keyspace, value)
+}
+
+func (o objects[T]) remove(c *Catalog, keyspace, name string) {
+	if _, home, found := o.find(keyspace, name); found {
+		unset(c, o[name], home)
+	}
+}
+
+func (o objects[T]) removeKeyspace(c *Catalog, keyspace string) {
+	for _, named := range o {
+		unset(c, named, keyspace)
+	}
+}
+
+func set[K comparable, V any](c *Catalog, m map[K]V, key K, value V) {
+	unset(c, m, key)
+	m[key] = value
+}
+
+func unset[K comparable, V any](c *Catalog, m map[K]V, key K) {
+	if old, had := m[key]; c.undo != nil {
+		c.undo = append(c.undo, func() {
+			delete(m, key)
+			if had {
+				m[key] = old
+			}
+		})
+	}
+	delete(m, key)
 }
 
 // New returns a catalog that holds the given tables.
 func New(tables ...*schema.Table) *Catalog {
-	c := &Catalog{map[string]map[string]*schema.Table{}, map[[2]string]cql.Type{}, map[[2]string]string{}}
+	c := &Catalog{
+		tables: objects[*schema.Table]{}, types: objects[cql.Type]{}, indexes: objects[string]{}, views: objects[string]{},
+		forms: objects[string]{}, keyspaces: map[string]bool{}, dropped: objects[map[string]*schema.Column]{},
+	}
 	for _, t := range tables {
 		c.put(t)
+		c.dropped.put(c, t.Keyspace, t.Name, map[string]*schema.Column{})
 	}
 	return c
 }
 
 func (c *Catalog) put(t *schema.Table) {
-	if c.tables[t.Name] == nil {
-		c.tables[t.Name] = map[string]*schema.Table{}
-	}
-	c.tables[t.Name][t.Keyspace] = t
+	c.tables.put(c, t.Keyspace, t.Name, t)
 	for _, index := range t.Indexes {
-		c.indexed[[2]string{t.Keyspace, index.Name}] = t.Name
+		c.indexes.put(c, t.Keyspace, index.Name, t.Name)
 	}
 }
 
-// Lookup returns a table, or nil. Scripts often leave the keyspace to the
-// connection, so an empty one on either side matches the only table of that name.
+// PutType adds a user-defined type.
+func (c *Catalog) PutType(keyspace string, udt cql.Type) { c.types.put(c, keyspace, udt.Name, udt) }
+
+// Try runs change, and then puts the catalog back as it was. Calls do not nest.
+func (c *Catalog) Try(change func()) {
+	c.undo = []func(){}
+	change()
+	for i := len(c.undo) - 1; i >= 0; i-- {
+		c.undo[i]()
+	}
+	c.undo = nil
+}
+
+// Lookup returns a table or view, or nil. If the keyspace has none of that name,
+// it returns the only one whose keyspace MayBe the same.
 func (c *Catalog) Lookup(keyspace, name string) *schema.Table {
-	named := c.tables[name]
-	if t := named[keyspace]; t != nil || len(named) != 1 {
-		return t
-	}
-	for _, t := range named {
-		if keyspace == "" || t.Keyspace == "" {
-			return t
-		}
-	}
-	return nil
-}
-
-// Apply makes the change that s declares, if any, on a connection to keyspace.
-func (c *Catalog) Apply(s *cql.Statement, keyspace string) {
-	d := s.Definition
-	if d == nil {
-		return
-	}
-	if s.Table.Keyspace != "" {
-		keyspace = s.Table.Keyspace
-	}
-	existing := c.Lookup(keyspace, s.Table.Name)
-	switch {
-	case s.Kind == cql.Drop:
-		c.drop(d, keyspace, existing)
-	case d.Object == cql.TypeObject:
-		c.declareType(s, keyspace)
-	case d.Object == cql.KeyspaceObject:
-	case s.Kind == cql.Create && d.Object != cql.IndexObject:
-		if existing == nil || !d.IfNotExists {
-			c.create(s, keyspace)
-		}
-	case existing == nil:
-	case d.Object == cql.IndexObject:
-		c.index(d, *existing)
-	default:
-		c.alter(d, *existing)
-	}
-}
-
-func (c *Catalog) drop(d *cql.Definition, keyspace string, existing *schema.Table) {
-	switch d.Object {
-	case cql.KeyspaceObject:
-		for _, named := range c.tables {
-			delete(named, d.Name.Name)
-		}
-	case cql.IndexObject:
-		if old := c.Lookup(keyspace, c.indexed[[2]string{keyspace, d.Name.Name}]); old != nil {
-			t := *old
-			t.Indexes = slices.DeleteFunc(slices.Clone(t.Indexes), func(i schema.Index) bool { return i.Name == d.Name.Name })
-			c.put(&t)
-		}
-	case cql.TableObject, cql.ViewObject:
-		if existing != nil {
-			delete(c.tables[existing.Name], existing.Keyspace)
-		}
-	}
-}
-
-func (c *Catalog) declareType(s *cql.Statement, keyspace string) {
-	key := [2]string{keyspace, s.Table.Name}
-	udt := cql.Type{Kind: cql.UDT, Name: s.Table.Name}
-	if s.Kind == cql.Alter {
-		udt.Fields, udt.Args = slices.Clone(c.types[key].Fields), slices.Clone(c.types[key].Args)
-	}
-	for _, field := range s.Definition.Columns {
-		udt.Fields, udt.Args = append(udt.Fields, field.Name), append(udt.Args, c.withFields(field.Type, keyspace))
-	}
-	c.types[key] = udt
-}
-
-func (c *Catalog) withFields(t cql.Type, keyspace string) cql.Type {
-	if t.Kind == cql.UDT {
-		udt := c.types[[2]string{keyspace, t.Name}]
-		t.Fields, t.Args = udt.Fields, udt.Args
-		return t
-	}
-	t.Args = slices.Clone(t.Args)
-	for i, arg := range t.Args {
-		t.Args[i] = c.withFields(arg, keyspace)
-	}
+	t, _, _ := c.tables.find(keyspace, name)
 	return t
 }
 
-func (c *Catalog) create(s *cql.Statement, keyspace string) {
-	d := s.Definition
-	t := schema.Table{Keyspace: keyspace, Name: d.Name.Name, Columns: map[string]*schema.Column{}, View: d.Object == cql.ViewObject}
-	if t.View {
-		base := c.Lookup(keyspace, d.Base.Name)
-		if base == nil {
-			return
-		}
-		for name, column := range base.Columns {
-			if len(s.Selectors) == 0 || slices.Contains(d.PartitionKey, name) || slices.Contains(d.Clustering, name) ||
-				slices.ContainsFunc(s.Selectors, func(selector cql.Selector) bool { return selector.Column == name }) {
-				t.Columns[name] = &schema.Column{Name: name, Type: column.Type}
-			}
-		}
-	}
-	c.declare(d, &t)
-	key := func(names []string, kind schema.ColumnKind) (columns []*schema.Column) {
-		for _, name := range names {
-			if column := t.Columns[name]; column != nil {
-				column.Kind, columns = kind, append(columns, column)
-			}
-		}
-		return columns
-	}
-	t.PartitionKey, t.Clustering = key(d.PartitionKey, schema.PartitionKey), key(d.Clustering, schema.Clustering)
-	if len(t.PartitionKey) > 0 {
-		c.put(&t)
-	}
+// Type returns a user-defined type with its present fields.
+func (c *Catalog) Type(keyspace, name string) (cql.Type, bool) {
+	udt, _, found := c.types.find(keyspace, name)
+	return udt, found
 }
 
-// declare adds a definition's columns and options to t.
-func (c *Catalog) declare(d *cql.Definition, t *schema.Table) {
-	for _, declared := range d.Columns {
-		column := &schema.Column{Name: declared.Name, Type: c.withFields(declared.Type, t.Keyspace)}
-		if declared.Static {
-			column.Kind = schema.Static
-		}
-		if t.Columns[column.Name] == nil {
-			t.Columns[column.Name] = column
-		}
+// Find reports whether an object exists, and in which keyspace.
+func (c *Catalog) Find(kind cql.Object, keyspace, name string) (home string, found bool) {
+	switch kind {
+	case cql.KeyspaceObject:
+		return keyspace, c.keyspaces[name]
+	case cql.TypeObject:
+		_, home, found = c.types.find(keyspace, name)
+	case cql.IndexObject:
+		_, home, found = c.indexes.find(keyspace, name)
+	default:
+		_, home, found = c.tables.find(keyspace, name)
 	}
-	if option, ok := d.Option("default_time_to_live"); ok {
-		t.DefaultTTL, _ = strconv.Atoi(option.Value) // the server refuses any other value
-	}
-	if option, ok := d.Option("transactions"); ok {
-		t.Transactional = strings.EqualFold(option.Entries["enabled"], "true")
-	}
+	return home, found
 }
 
-func (c *Catalog) alter(d *cql.Definition, t schema.Table) {
-	t.Columns, t.PartitionKey, t.Clustering = maps.Clone(t.Columns), slices.Clone(t.PartitionKey), slices.Clone(t.Clustering)
-	c.declare(d, &t)
-	for _, name := range d.Dropped {
-		delete(t.Columns, name)
-	}
-	for _, rename := range d.Renamed {
-		old := t.Columns[rename.From]
-		if old == nil {
-			continue
-		}
-		renamed := &schema.Column{Name: rename.To, Kind: old.Kind, Type: old.Type}
-		delete(t.Columns, rename.From)
-		t.Columns[rename.To] = renamed
-		for _, key := range [][]*schema.Column{t.PartitionKey, t.Clustering} {
-			if i := slices.Index(key, old); i >= 0 {
-				key[i] = renamed
-			}
-		}
-	}
-	c.put(&t)
+// Dropped returns the column that a table last had under that name, or nil.
+func (c *Catalog) Dropped(t *schema.Table, name string) *schema.Column {
+	return c.dropped[t.Name][t.Keyspace][name]
 }
 
-func (c *Catalog) index(d *cql.Definition, t schema.Table) {
-	index := schema.Index{Name: d.Name.Name, Include: d.Include}
+// ViewOf returns the name of a materialized view of t, or "".
+func (c *Catalog) ViewOf(t *schema.Table) (view string) {
+	for name, named := range c.views {
+		if named[t.Keyspace] == t.Name {
+			view = max(view, name)
+		}
+	}
+	return view
+}
+
+// Duplicate returns the name of an index of t that is the same as a new one, or "".
+func (c *Catalog) Duplicate(t *schema.Table, d *cql.Definition) string {
+	for _, index := range t.Indexes {
+		if c.forms[index.Name][t.Keyspace] == indexForm(d) {
+			return index.Name
+		}
+	}
+	return ""
+}
+
+// indexForm spells all of an index's definition but its name.
+func indexForm(d *cql.Definition) string {
+	options, _ := d.Option("options")
+	form := fmt.Sprint(d.Using, options.Entries)
 	for _, target := range d.Targets {
-		index.Columns = append(index.Columns, target.Column)
+		form += fmt.Sprintf(" %s(%q)", cmp.Or(target.Function, "values"), target.Column)
 	}
-	if index.Name == "" {
-		index.Name = t.Name + "_" + strings.Join(index.Columns, "_") + "_idx"
+	return form
+}
+
+// UserOf returns the name of a table or type that uses a type directly, or "".
+func (c *Catalog) UserOf(keyspace, udt string) (user string) {
+	for name, named := range c.tables {
+		for _, column := range cmp.Or(named[keyspace], &schema.Table{}).Columns {
+			if Mentions(column.Type, udt) {
+				user = max(user, name)
+			}
+		}
 	}
-	t.Indexes = append(slices.Clip(t.Indexes), index)
-	c.put(&t)
+	for name, named := range c.types {
+		for _, field := range named[keyspace].Args {
+			if Mentions(field, udt) {
+				user = max(user, name)
+			}
+		}
+	}
+	return user
+}
+
+// Mentions reports whether t, as it is written, names a user-defined type.
+func Mentions(t cql.Type, udt string) bool {
+	if t.Kind == cql.UDT {
+		return t.Name == udt
+	}
+	for _, arg := range t.Args {
+		if Mentions(arg, udt) {
+			return true
+		}
+	}
+	return false
 }

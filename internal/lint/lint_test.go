@@ -2,6 +2,7 @@ package lint_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -77,7 +78,7 @@ func TestATableIsCalledMissingOnlyForCertain(t *testing.T) {
 	)
 	for before, missing := range map[string]bool{"": true, table: true, table + view: false, view + table: false, "SOURCE 'schema.cql'\n": false} {
 		report := runWith(t, lint.Linter{Server: server.Cassandra, Keyspace: "shop", Live: true}, before, "SELECT k FROM v WHERE k = 1")
-		testkit.Equal(t, "refused after "+before, strings.Contains(places(report), lint.Refused), missing)
+		testkit.Equal(t, "refused after "+before, strings.Contains(fmt.Sprint(report.Problems), "no table shop.v"), missing)
 	}
 }
 
@@ -151,6 +152,9 @@ func FuzzScripts(f *testing.F) {
 		`BEGIN BATCH INSERT INTO t JSON '{"k": []}'; DELETE FROM t WHERE k IN (1, 2) AND j = 1 APPLY BATCH`,
 	} {
 		f.Add(text)
+	}
+	for _, text := range slices.Concat(validDML, validDDL, slices.Collect(maps.Keys(mistakes))) {
+		f.Add("DROP TABLE t; DROP TABLE n;" + strings.Join(mutationSchema, ";") + ";" + strings.ReplaceAll(text, "@", "fresh"))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, kind := range []server.Kind{server.Cassandra, server.YCQL} {

@@ -20,6 +20,8 @@ type Rule struct {
 	Limit, YCQLLimit int64
 	// Late marks a rule that is only measured after the reply, so cannot reject.
 	Late bool
+	// Lint marks a rule that only cqlguard lint applies.
+	Lint bool
 	// FiresOn completes "It fires on".
 	FiresOn      string
 	Fix, YCQLFix string

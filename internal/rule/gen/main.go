@@ -31,6 +31,8 @@ const (
 	// Default limit: {{limit .}}.{{end}}
 	{{- if .Only}}
 	// {{only .}} only.{{end}}
+	{{- if .Lint}}
+	// Only cqlguard lint applies it.{{end}}
 	{{goName .}} Rule = "{{.Name}}"
 {{- end}}
 )

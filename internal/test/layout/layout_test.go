@@ -13,17 +13,23 @@ const module = "github.com/cqlguard/cqlguard/"
 // layers go from the bottom up. A package may import only those of earlier lines.
 var layers = []string{
 	"internal/server internal/changes internal/cql internal/socket internal/identity internal/callsite internal/ledger",
-	"internal/convert internal/rule internal/schema",
+	"internal/baseline internal/convert internal/rule internal/schema",
 	"guard internal/dml internal/ddl",
 	"internal/fault internal/route internal/weigh internal/rewrite internal/telemetry internal/breaker",
 	"internal/topology internal/check driver/internal/codec driver/yugabyte/internal/codec",
 	"internal/transport internal/ranges",
 	"internal/plan internal/deliver driver/internal/adapter driver/yugabyte/internal/adapter",
 	"internal/collections internal/footprint",
-	"internal/engine internal/lint guard/guardtest",
+	"internal/engine guard/guardtest",
 	"internal/tablescan internal/bulk internal/registry",
 	"batch scan",
 	"pool driver driver/yugabyte",
+	// The linter stands above the library, which therefore never imports it.
+	"internal/refusal",
+	"internal/lint",
+	"internal/gocode",
+	"analyzer",
+	"analyzer/golangci",
 }
 
 // outside are programs and test support, which may import anything and which the library never imports.
@@ -49,6 +55,9 @@ func TestImportsPointOneWay(t *testing.T) {
 		for _, path := range strings.Fields(imports) {
 			if strings.HasSuffix(path, "/gocql") && !strings.HasPrefix(name, "driver") {
 				t.Errorf("%s imports %s, which only the driver packages may", name, path)
+			}
+			if strings.HasPrefix(path, "golang.org/x/tools") && layerOf(name) < layerOf("internal/gocode") {
+				t.Errorf("%s imports %s, which only the analyzer may", name, path)
 			}
 			if other, ours := strings.CutPrefix(path, module); ours && (layerOf(other) < 0 || layerOf(other) >= layerOf(name)) {
 				t.Errorf("%s imports %s, which is not below it", name, other)
