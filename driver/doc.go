@@ -4,7 +4,8 @@
 //	import gocql "github.com/cqlguard/cqlguard/driver"
 //
 // Every name keeps gocql's signature and meaning, and errors come back
-// unwrapped. Under default settings nothing that is stored or returned changes.
+// unwrapped. Under default settings nothing that is stored or returned changes,
+// except that a value which gocql would garble is right or gives a [*ValueError].
 // What does change is how requests travel: sessions with equal settings share
 // connections, literals become markers of one prepared statement, each request
 // goes to a replica, and what a developer should fix is logged through log/slog.

@@ -178,7 +178,7 @@ func testConditional(t *testing.T, keyspace string) {
 	must(t, iter.Close())
 
 	_, iter, err = s.ExecuteBatchCAS(b, &k)
-	testkit.Equal(t, "too few destinations are told by Close", err == nil && iter.Close() != nil, true)
+	testkit.Equal(t, "too few destinations are an error", err != nil && iter.Close() != nil, true)
 
 	b.Entries = []gocql.BatchEntry{{Stmt: "INSERT INTO t (k, c) VALUES (31, 5)"}}
 	_, _, err = s.MapExecuteBatchCAS(b, row)

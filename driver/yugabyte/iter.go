@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"reflect"
+	"slices"
 
 	"github.com/cqlguard/cqlguard/driver/yugabyte/internal/adapter"
 	"github.com/cqlguard/cqlguard/internal/check"
@@ -25,6 +26,7 @@ type Iter struct {
 	columns adapter.Columns
 	cursor  transport.Cursor
 	names   []string // of the page's destinations, once they are needed
+	vectors []string // those of names that are vectors
 
 	prefetch float64
 	// prefetchAt is how many of the page's rows are left when the next page is requested.
@@ -158,7 +160,7 @@ func (iter *Iter) MapScan(m map[string]any) bool {
 		return iter.fail(errNilMap)
 	}
 	if iter.names == nil {
-		iter.names = iter.columns.Names()
+		iter.names, iter.vectors = iter.columns.Names(), iter.columns.Vectors()
 	}
 	names := iter.names
 	values, err := iter.columns.NewValues()
@@ -173,7 +175,7 @@ func (iter *Iter) MapScan(m map[string]any) bool {
 	if !iter.Scan(values...) {
 		return false
 	}
-	copyRow(m, names, values)
+	copyRow(m, names, values, iter.vectors)
 	return true
 }
 
@@ -192,17 +194,18 @@ func (iter *Iter) SliceMap() ([]map[string]any, error) {
 	return rows, nil
 }
 
-// copyRow gives each slice an array of its own, and so makes a null one empty, as gocql does.
-func copyRow(m map[string]any, names []string, values []any) {
+// copyRow gives each slice an array of its own, and so makes a null one empty, as gocql
+// does. A null vector stays nil, since an empty one could not be bound again.
+func copyRow(m map[string]any, names []string, values []any, vectors []string) {
 	for i, name := range names {
 		value := reflect.Indirect(reflect.ValueOf(values[i]))
 		if value.Kind() == reflect.Interface {
 			value = value.Elem()
 		}
-		switch value.Kind() {
-		case reflect.Invalid:
+		switch {
+		case !value.IsValid():
 			m[name] = nil
-		case reflect.Slice:
+		case value.Kind() == reflect.Slice && !slices.Contains(vectors, name):
 			own := reflect.MakeSlice(value.Type(), value.Len(), value.Len())
 			reflect.Copy(own, value)
 			m[name] = own.Interface()

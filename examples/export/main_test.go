@@ -13,6 +13,7 @@ import (
 
 	gocql "github.com/cqlguard/cqlguard/driver"
 	"github.com/cqlguard/cqlguard/internal/test/standin"
+	"github.com/cqlguard/cqlguard/internal/test/testcluster"
 	"github.com/cqlguard/cqlguard/internal/test/testkit"
 )
 
@@ -61,4 +62,18 @@ func TestExportResumes(t *testing.T) {
 	if len(seen) != rows {
 		t.Errorf("the file has %d rows of %d", len(seen), rows)
 	}
+}
+
+func TestExportWritesVectors(t *testing.T) {
+	if testcluster.Is41() {
+		t.Skip("Cassandra 4.1 has no vectors")
+	}
+	keyspace := testkit.Keyspace(t, 1, "CREATE TABLE items (id int PRIMARY KEY, v vector<float, 2>)", "INSERT INTO items (id, v) VALUES (1, [0.5, -2])")
+	cfg := gocql.NewCluster(testkit.Hosts(t)...)
+	cfg.Timeout, cfg.ConnectTimeout, cfg.Policy = testkit.Timeout, testkit.Timeout, testkit.Quiet()
+	path := filepath.Join(t.TempDir(), "items.jsonl")
+	testkit.Must(t, export(t.Context(), testkit.Open(t, cfg.CreateSession), keyspace+".items", path))
+	text, err := os.ReadFile(path)
+	testkit.Must(t, err)
+	testkit.Equal(t, "the file", string(text), `{"id":1,"v":[0.5,-2]}`+"\n")
 }

@@ -33,7 +33,9 @@ type Write struct {
 	footprint.Footprint
 	Text string
 
-	bound plan.Bound
+	// planned is Text, or Text with its tuples spread.
+	planned string
+	bound   plan.Bound
 	// inStaleBatch is set once YCQL has answered its batch with UNPREPARED, which it can do after applying a part.
 	inStaleBatch bool
 
@@ -63,18 +65,22 @@ func (w *Write) Capture(ctx context.Context, s *engine.Session, text string, val
 	if err != nil {
 		return err
 	}
+	if nullsAsUnset && b.Spread != nil && b.Spread.HasNull {
+		return fmt.Errorf("%w: a null tuple cannot be unset; leave its column out of the statement", ErrUnanalysed)
+	}
 	if nullsAsUnset {
 		unsetNulls(b.Shape.Parts[0], b.Values)
 	}
 	if err := s.Guard.Statement(ctx, b.CheckRequest(&transport.Params{Consistency: s.Defaults().Consistency})); err != nil {
 		return err
 	}
+	w.Text, w.planned = text, b.Original.Text
 	b.Detach(w.fewBytes[:0])
 	var nodes *topology.Topology
 	if s.Cluster.Routes(s.Guard.Settings()) {
 		nodes = s.Cluster.Topology
 	}
-	w.Text, w.bound, w.Footprint = text, b, footprint.Of(&b, nodes)
+	w.bound, w.Footprint = b, footprint.Of(&b, nodes)
 	return nil
 }
 
@@ -99,7 +105,7 @@ func refusal(s *engine.Session, b *plan.Bound) error {
 	case shape.Description == nil && !shape.Settled:
 		return errPrepareTimeout
 	case b.Values == nil || !b.Prepared && given > 0:
-		return fmt.Errorf("%w: the driver cannot encode its values ahead; write a tuple as (?, ?)", ErrUnanalysed)
+		return fmt.Errorf("%w: the driver cannot encode its values ahead", ErrUnanalysed)
 	}
 	return nil
 }

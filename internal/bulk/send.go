@@ -114,7 +114,7 @@ func outcomeOf(reply transport.Reply, cluster *engine.Cluster, params transport.
 // bytes would mean something else there, or if it cannot be sent for now.
 func (w *Write) replan(ctx context.Context, s *engine.Session) (failure Outcome) {
 	old := w.bound
-	key := s.PlanKey(&plan.Statement{Text: w.Text, Args: transport.Args{Values: make([]any, old.Markers)}}, true)
+	key := s.PlanKey(&plan.Statement{Text: w.planned, Args: transport.Args{Values: make([]any, old.Markers)}}, true)
 	p, err := s.Cluster.Planner.Plan(ctx, key)
 	switch {
 	case err == nil && p.Shape.Description != nil:

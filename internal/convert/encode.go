@@ -92,3 +92,17 @@ func startOfDay(value any) (any, error) {
 func outOfRange(kind cql.TypeKind, value any) error {
 	return Refuse(reflect.TypeOf(value), cql.Type{Kind: kind}, "the value is out of range")
 }
+
+// Encoded is a value that is already encoded, and so can be bound only to its own type.
+type Encoded struct {
+	Type  cql.Type
+	Bytes []byte // nil for null
+}
+
+// As returns the bytes for a marker of type t.
+func (e Encoded) As(t cql.Type) ([]byte, error) {
+	if !t.Equal(e.Type) {
+		return nil, Refuse(nil, t, "the type was %s when the value was encoded", e.Type)
+	}
+	return e.Bytes, nil
+}

@@ -41,6 +41,14 @@ func NextElement(data []byte) (element, rest []byte, ok bool) {
 	return data[:size:size], data[size:], true
 }
 
+// NextField is NextElement for a tuple or UDT. Either may end early, and the rest is then null.
+func NextField(data []byte) (field, rest []byte, ok bool) {
+	if len(data) == 0 {
+		return nil, nil, true
+	}
+	return NextElement(data)
+}
+
 // AppendElement appends what NextElement cuts off.
 func AppendElement(dst, element []byte) []byte {
 	if element == nil {

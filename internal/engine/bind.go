@@ -7,6 +7,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/check"
+	"github.com/cqlguard/cqlguard/internal/convert"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/plan"
 	"github.com/cqlguard/cqlguard/internal/server"
@@ -44,12 +45,16 @@ func (s *Session) bindCall(c *Call) error {
 		key := s.planKey(c.settings, statement, c.Batch)
 		// The entries of a batch most often have one text, which is looked up once.
 		var known *plan.Plan
-		if i > 0 && key == lastKey && !c.Bound[i-1].Provisional {
+		if i > 0 && key == lastKey && !c.Bound[i-1].Provisional && c.Bound[i-1].Spread == nil {
 			known = c.Bound[i-1].Plan
 		}
 		b, err := s.bind(c.Context, key, known, statement, &c.buffer)
 		if err != nil {
 			return err
+		}
+		// Any other misfit gets its error from the driver, which cannot take this statement at all.
+		if b.Misfit != nil && b.Shape.TupleMarkers != nil {
+			return convert.InColumn(b.Misfit.Err, b.Misfit.Marker)
 		}
 		if b.NeedsKeyspace {
 			c.step = verbatim
@@ -94,10 +99,32 @@ func (s *Session) bind(ctx context.Context, key plan.Key, p *plan.Plan, statemen
 		if p.DropsValues && !key.InBatch && statement.Given() && s.Cluster.Topology.Kind() != server.Cassandra {
 			return b, errBlockUnprepared
 		}
-		b, err = p.Bind(statement, key.InBatch, buffer)
+		if p.Shape.TupleMarkers != nil {
+			b, err = s.bindTuples(ctx, key, p, statement, buffer)
+		} else {
+			b, err = p.Bind(statement, key.InBatch, buffer)
+		}
 		// A value that does not fit may be meant for a type that has changed since we last looked.
 		if err != nil || b.Misfit == nil || !first || p.Shape.Verify(ctx) {
 			return b, err
 		}
 	}
+}
+
+// bindTuples binds the statement that takes the place of one with a marker for a whole tuple.
+func (s *Session) bindTuples(ctx context.Context, key plan.Key, p *plan.Plan, statement *plan.Statement, buffer *plan.Buffer) (plan.Bound, error) {
+	spread, err := p.SpreadTuples(statement, key.InBatch)
+	if misfit, ok := errors.AsType[*plan.Misfit](err); ok {
+		return plan.Bound{Plan: p, Original: statement, Misfit: misfit}, nil
+	}
+	if err != nil {
+		return plan.Bound{}, err
+	}
+	p, err = s.Cluster.Planner.Plan(ctx, s.PlanKey(&spread.Statement, key.InBatch))
+	if err != nil {
+		return plan.Bound{}, err
+	}
+	b, err := p.Bind(&spread.Statement, key.InBatch, buffer)
+	b.Spread = spread
+	return b, err
 }

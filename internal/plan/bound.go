@@ -31,6 +31,8 @@ type Bound struct {
 	Old dml.Values
 	// Misfit is the value that could not be encoded, if one is to blame.
 	Misfit *Misfit
+	// Spread is set if Original is not the caller's statement, but that with its tuples spread.
+	Spread *Spread
 
 	named *namedValues // nil unless the caller named the values
 }
@@ -175,7 +177,7 @@ func (b *Bound) orderByName(given []any) {
 // Detach drops the caller's statement, and copies the values' bytes, which may be
 // the caller's own. It uses spare, which no value may lie in, if they fit there.
 func (b *Bound) Detach(spare []byte) {
-	b.Original = nil
+	b.Original, b.Spread = nil, nil
 	all, size := [...]dml.Values{b.Values, b.Old}, 0
 	for _, values := range all {
 		for _, v := range values {

@@ -101,7 +101,10 @@ func (s *Shape) describe(types []*cql.Type) {
 	case reply.Err != nil && reply.Class != fault.Permanent:
 		s.expires = time.Now().Add(outagePause)
 	case !s.Private() && reply.Err == nil:
-		s.Err = nil // a marker for a tuple is left to the driver
+		s.Err = nil
+		if markers := reply.Description.Markers; len(markers) == len(s.Parsed.Markers) && hasTuples(markers) {
+			s.TupleMarkers = reply.Description
+		}
 	case !s.Private():
 		s.Settled = false // the caller's own text may be right in a moment
 	default:
@@ -115,7 +118,7 @@ func fits(markers []transport.Marker, count int, types []*cql.Type) bool {
 		return false
 	}
 	for i, marker := range markers {
-		if marker.Type.Kind == cql.Tuple || types != nil && types[i] != nil && !types[i].Equal(marker.Type) {
+		if splits(marker.Type) || types != nil && types[i] != nil && !types[i].Equal(marker.Type) {
 			return false
 		}
 	}

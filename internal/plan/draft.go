@@ -104,6 +104,11 @@ func (d *draft) complete() *Plan {
 			p.Prepared = d.worthPreparing(text, func() bool { return d.parsed.Constants() > 0 })
 		}
 	}
+	if p.Shape.TupleMarkers != nil {
+		for _, marker := range d.parsed.Markers {
+			p.markerSpans = append(p.markerSpans, marker.Span)
+		}
+	}
 	p.Provisional = p.Provisional || !p.Shape.Settled
 	if p.Shape.Transient() {
 		p.expires = p.Shape.expires

@@ -7,6 +7,8 @@ package plan
 import (
 	"context"
 	"time"
+
+	"github.com/cqlguard/cqlguard/internal/cql"
 )
 
 // Key is a text with all else that decides its plan.
@@ -45,7 +47,8 @@ type Plan struct {
 	// Provisional is set if the next call may get a better plan, so this one is not kept.
 	Provisional bool
 
-	expires time.Time // zero if never
+	markerSpans []cql.Span // in the caller's text; set only for a shape with TupleMarkers
+	expires     time.Time  // zero if never
 }
 
 // Lifts reports whether a marker of the shape stands for a literal of the caller's.

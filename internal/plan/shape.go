@@ -29,6 +29,8 @@ type Shape struct {
 	// Description is nil if values cannot be encoded ahead, and Err then says why the text did not prepare.
 	Description *transport.Description
 	Err         error
+	// TupleMarkers stands in for Description if a marker is a tuple; see [Plan.SpreadTuples].
+	TupleMarkers *transport.Description
 	// Settled is set unless something that it rests on was missing, or was not read in time.
 	Settled bool
 

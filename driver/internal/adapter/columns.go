@@ -1,13 +1,14 @@
 package adapter
 
 import (
-	"encoding/binary"
 	"fmt"
 	"slices"
 
 	"github.com/gocql/gocql"
 
 	"github.com/cqlguard/cqlguard/driver/internal/codec"
+	"github.com/cqlguard/cqlguard/internal/convert"
+	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
@@ -63,10 +64,10 @@ func (c *Columns) Names() []string {
 // NewValues implements transport.Columns.
 func (c *Columns) NewValues() ([]any, error) {
 	values := make([]any, 0, c.destinations)
-	for _, info := range c.eachDestination {
+	for name, info := range c.eachDestination {
 		value, err := codec.NewValue(info)
 		if err != nil {
-			return nil, err
+			return nil, convert.InColumn(err, name)
 		}
 		values = append(values, value)
 	}
@@ -85,8 +86,8 @@ func (c *Columns) Decode(row transport.Row, dest []any) error {
 		info := c.Infos[i].TypeInfo
 		if c.hasTuples {
 			if tuple, ok := info.(gocql.TupleTypeInfo); ok {
-				if err := decodeTuple(tuple, cell, dest); err != nil {
-					return err
+				if err := codec.UnmarshalTuple(tuple, cell, dest); err != nil {
+					return convert.InColumn(err, c.Infos[i].Name)
 				}
 				dest = dest[len(tuple.Elems):]
 				continue
@@ -94,7 +95,7 @@ func (c *Columns) Decode(row transport.Row, dest []any) error {
 		}
 		if dest[0] != nil {
 			if err := codec.Unmarshal(info, cell, dest[0]); err != nil {
-				return err
+				return convert.InColumn(err, c.Infos[i].Name)
 			}
 		}
 		dest = dest[1:]
@@ -102,24 +103,14 @@ func (c *Columns) Decode(row transport.Row, dest []any) error {
 	return nil
 }
 
-// decodeTuple takes the elements that a short or null tuple lacks for nulls.
-func decodeTuple(tuple gocql.TupleTypeInfo, cells transport.Row, dest []any) error {
-	for i, info := range tuple.Elems {
-		var cell []byte
-		if len(cells) >= 4 {
-			if int(int32(binary.BigEndian.Uint32(cells))) > len(cells)-4 {
-				return transport.ErrShortPage
-			}
-			cell, cells = cells.Cut()
-		}
-		if dest[i] == nil {
-			continue
-		}
-		if err := codec.Unmarshal(info, cell, dest[i]); err != nil {
-			return err
+// Vectors returns the names of the destinations that are vectors.
+func (c *Columns) Vectors() (names []string) {
+	for name, info := range c.eachDestination {
+		if info.Type() == gocql.TypeCustom && codec.Type(info).Kind == cql.Vector {
+			names = append(names, name)
 		}
 	}
-	return nil
+	return names
 }
 
 // Equal implements transport.Columns.

@@ -69,6 +69,9 @@ func encode(info gocql.TypeInfo, value any) ([]byte, error) {
 	if marshaler, ok := value.(gocql.Marshaler); ok {
 		return marshaler.MarshalCQL(info)
 	}
+	if encoded, ok := value.(convert.Encoded); ok {
+		return encoded.As(Type(info))
+	}
 	if value == nil {
 		return nil, nil
 	}
@@ -170,7 +173,7 @@ func decodeIntoNonPointer(info gocql.TypeInfo, data []byte, dest any) error {
 	switch info := info.(type) {
 	case gocql.TupleTypeInfo:
 		if elements, ok := dest.([]any); ok {
-			return decodeTupleElements(info, data, elements)
+			return UnmarshalTuple(info, data, elements)
 		}
 	case gocql.UDTTypeInfo:
 		if unmarshaler, ok := dest.(gocql.UDTUnmarshaler); ok {

@@ -145,7 +145,7 @@ func newValue(info gocql.TypeInfo) (any, error) {
 	}
 	keyType := reflect.TypeOf(key).Elem()
 	if !keyType.Comparable() {
-		return nil, convert.Refuse(nil, Type(info), "%s cannot be the key of a Go map, so the column needs a destination of your own", keyType)
+		return nil, convert.Refuse(nil, Type(info), "%s cannot be the key of a Go map, so use Scan with a map of your own", keyType)
 	}
 	return reflect.New(reflect.MapOf(keyType, elementType)).Interface(), nil
 }

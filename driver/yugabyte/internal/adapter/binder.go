@@ -9,6 +9,7 @@ import (
 	"github.com/yugabyte/gocql"
 
 	"github.com/cqlguard/cqlguard/driver/yugabyte/internal/codec"
+	"github.com/cqlguard/cqlguard/internal/convert"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/transport"
 )
@@ -102,7 +103,7 @@ func encodeArgs(args transport.Args, info *gocql.QueryInfo) (values []any, err e
 		}
 		bytes, err := codec.Marshal(info.Args[i].TypeInfo, value)
 		if err != nil {
-			return nil, err
+			return nil, convert.InColumn(err, info.Args[i].Name)
 		}
 		encoded[i] = driverValue(&bytes)
 		if isNamed {

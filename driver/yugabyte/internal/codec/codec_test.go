@@ -20,6 +20,7 @@ import (
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/convert"
 	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cqlguard/cqlguard/internal/fault"
 )
 
 // infoOf parses a type, in which address is the UDT (street text, phone int).

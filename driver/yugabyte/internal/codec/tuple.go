@@ -7,6 +7,7 @@ import (
 
 	"github.com/yugabyte/gocql"
 
+	"github.com/cqlguard/cqlguard/internal/convert"
 	"github.com/cqlguard/cqlguard/internal/cql"
 )
 
@@ -57,14 +58,6 @@ func unexported(v reflect.Value, info gocql.TypeInfo, field int) error {
 	return refuse(v, info, "its field %s is not exported", v.Type().Field(field).Name)
 }
 
-// nextField cuts one element off a tuple or UDT. Either may end early, and the rest is then null.
-func nextField(data []byte) (element, rest []byte, ok bool) {
-	if len(data) == 0 {
-		return nil, nil, true
-	}
-	return cql.NextElement(data)
-}
-
 func decodeTuple(info gocql.TupleTypeInfo, data []byte, target reflect.Value) error {
 	if target.Kind() == reflect.Slice {
 		target.Set(reflect.MakeSlice(target.Type(), len(info.Elems), len(info.Elems)))
@@ -74,7 +67,7 @@ func decodeTuple(info gocql.TupleTypeInfo, data []byte, target reflect.Value) er
 		return gocql.Unmarshal(info, data, target.Addr().Interface()) // for the driver's error
 	}
 	for i, elementType := range info.Elems {
-		element, rest, ok := nextField(data)
+		element, rest, ok := cql.NextField(data)
 		if !ok {
 			return malformed(target, info)
 		}
@@ -107,15 +100,16 @@ func decodeTupleElement(info gocql.TypeInfo, data []byte, field reflect.Value) e
 	return nil
 }
 
-// decodeTupleElements takes a destination for each element, and skips those that are nil.
-func decodeTupleElements(info gocql.TupleTypeInfo, data []byte, dests []any) error {
+// UnmarshalTuple is Unmarshal for a tuple. It takes a destination for each
+// element, and skips those that are nil.
+func UnmarshalTuple(info gocql.TupleTypeInfo, data []byte, dests []any) error {
 	if len(dests) < len(info.Elems) {
-		return refuse(reflect.ValueOf(dests), info, "it has %d destinations for %d elements", len(dests), len(info.Elems))
+		return convert.Refuse(nil, Type(info), "there are %d destinations for %d elements", len(dests), len(info.Elems))
 	}
 	for i, elementType := range info.Elems {
-		element, rest, ok := nextField(data)
+		element, rest, ok := cql.NextField(data)
 		if !ok {
-			return malformed(reflect.ValueOf(dests), info)
+			return convert.Refuse(nil, Type(info), "the cell is malformed")
 		}
 		data = rest
 		if dests[i] == nil {

@@ -134,7 +134,7 @@ func decodeByUnmarshaler(info gocql.UDTTypeInfo, data []byte, dest gocql.UDTUnma
 		if len(data) == 0 && wasZero {
 			break
 		}
-		element, rest, ok := nextField(data)
+		element, rest, ok := cql.NextField(data)
 		if !ok {
 			return malformed(target, info)
 		}
@@ -177,7 +177,7 @@ func decodeStruct(info gocql.UDTTypeInfo, data []byte, target reflect.Value) err
 	}
 	for _, declared := range info.Elements {
 		ended := len(data) == 0 // the value is older than this field
-		element, rest, ok := nextField(data)
+		element, rest, ok := cql.NextField(data)
 		if !ok {
 			return malformed(target, info)
 		}
