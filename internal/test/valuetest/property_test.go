@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -169,8 +170,18 @@ func (j *valueJudge) judge(c valueColumn, info gocql.TypeInfo, s sample, want st
 	if _, panicked := errors.AsType[*gocql.PanicError](err); panicked {
 		return err
 	}
+	// As in gocql, a null reads as zero and empty bytes as nil, so those mean something else afterwards.
+	if err != nil || s.unordered || nullOrEmpty.MatchString(want.json) {
+		return nil
+	}
+	again, err := gocql.Marshal(info, back.Elem().Interface())
+	if err != nil || !bytes.Equal(again, ours) {
+		return fmt.Errorf("read back as %#v, which is %x and not %x; %v", back.Elem().Interface(), again, ours, err)
+	}
 	return nil
 }
+
+var nullOrEmpty = regexp.MustCompile(`null|"(0x)?\\?"`)
 
 func (j *valueJudge) judgeColumn(t *testing.T, c valueColumn) {
 	iter := j.plain.Query("SELECT "+c.name+" FROM "+c.table+" WHERE k = ?", 0).Iter()
