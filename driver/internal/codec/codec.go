@@ -130,6 +130,9 @@ func Unmarshal(info gocql.TypeInfo, data []byte, dest any) error {
 	case typeJSONB:
 		return Unmarshal(jsonbAsText(info), data, dest)
 	}
+	if decodeNamed(as, data, target) {
+		return nil
+	}
 	if done, err := convert.DecodeScalar(kindOfID(as), data, target); done {
 		return err
 	}

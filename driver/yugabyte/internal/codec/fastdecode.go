@@ -5,6 +5,7 @@ package codec
 import (
 	"encoding/binary"
 	"math"
+	"reflect"
 	"time"
 
 	"github.com/yugabyte/gocql"
@@ -46,6 +47,20 @@ func decodeCommon(as gocql.Type, data []byte, dest any) bool {
 		return (as == gocql.TypeUUID || as == gocql.TypeTimeUUID) && len(data) == 16 && set(d, gocql.UUID(data))
 	}
 	return false
+}
+
+// decodeNamed is decodeCommon for named strings and integers, such as identifiers and enums.
+func decodeNamed(as gocql.Type, data []byte, target reflect.Value) bool {
+	var n int64
+	switch {
+	case target.Kind() == reflect.String && isText(as):
+		target.SetString(string(data))
+	case target.CanInt() && decodeInteger(as, data, &n) && !target.OverflowInt(n):
+		target.SetInt(n)
+	default:
+		return false
+	}
+	return true
 }
 
 // set stores value, and reports false if dest is nil.

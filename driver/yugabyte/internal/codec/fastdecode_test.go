@@ -13,6 +13,11 @@ import (
 	"github.com/yugabyte/gocql"
 )
 
+type (
+	label string
+	level int8
+)
+
 func TestCommonDestinationsAreFilledAsTheDriverWould(t *testing.T) {
 	cells := [][]byte{nil, {}}
 	random := rand.NewChaCha8([32]byte{})
@@ -28,7 +33,7 @@ func TestCommonDestinationsAreFilledAsTheDriverWould(t *testing.T) {
 		gocql.TypeVarchar, gocql.TypeText, gocql.TypeAscii, gocql.TypeBlob, gocql.TypeBoolean, gocql.TypeTinyInt, gocql.TypeSmallInt, gocql.TypeInt, gocql.TypeBigInt, gocql.TypeCounter, gocql.TypeVarint,
 		gocql.TypeTimestamp, gocql.TypeDate, gocql.TypeTime, gocql.TypeFloat, gocql.TypeDouble, gocql.TypeUUID, gocql.TypeTimeUUID, gocql.TypeInet, gocql.TypeCustom,
 	}
-	for _, old := range []any{"old", 7, int64(7), int32(7), int16(7), int8(7), true, float32(7.5), 7.5, time.Unix(7, 0), gocql.UUID{7}} {
+	for _, old := range []any{"old", label("old"), level(7), pause(7), 7, int64(7), int32(7), int16(7), int8(7), true, float32(7.5), 7.5, time.Unix(7, 0), gocql.UUID{7}} {
 		fill := func(info gocql.TypeInfo, cell []byte, unmarshal func(gocql.TypeInfo, []byte, any) error) (_ any, failure string) {
 			defer func() {
 				if recover() != nil { // as on a short date
@@ -44,7 +49,8 @@ func TestCommonDestinationsAreFilledAsTheDriverWould(t *testing.T) {
 		for _, as := range types {
 			for _, cell := range cells {
 				info := gocql.NewNativeType(4, as, "")
-				if !decodeCommon(as, cell, reflect.New(reflect.TypeOf(old)).Interface()) {
+				probe := reflect.New(reflect.TypeOf(old))
+				if !decodeCommon(as, cell, probe.Interface()) && !decodeNamed(as, cell, probe.Elem()) {
 					continue
 				}
 				decoded++
