@@ -142,7 +142,8 @@ type CollectionMemory struct {
 type Scans struct {
 	// PerNode is how many ranges are read from each node at once. The default is 8.
 	PerNode int `yaml:"per-node"`
-	// ReadAhead bounds the rows fetched before the caller asks. The default is 32 MiB.
+	// ReadAhead bounds the rows fetched before they are asked for, over all scans in
+	// the process. The default is 32 MiB.
 	ReadAhead Size `yaml:"read-ahead"`
 	// MaxAge is how old rows that were read ahead may be. The default is 1 second.
 	MaxAge time.Duration `yaml:"max-age"`

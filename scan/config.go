@@ -14,7 +14,7 @@ import (
 type Session interface{ engine.Holder }
 
 // Config says what to read and how. The zero value reads the whole table as
-// fast as the policy's Scans.PerNode allows.
+// fast as the policy's Scans allow.
 type Config struct {
 	// Columns are the names to read. The default is all: the primary key, then
 	// static columns by name, then the rest by name. Counts ignore it.
@@ -30,7 +30,9 @@ type Config struct {
 	Shard, Shards int
 
 	// Workers is how many ranges are read at once. The default is Scans.PerNode
-	// for each node, and more than that only helps a slow callback.
+	// for each node, but fewer if their pages would pass Scans.ReadAhead, and one for
+	// each node beside other requests. A number that is set is not lowered for either.
+	// More than the default only helps a slow callback.
 	Workers int
 	// PageSize is the most rows in one reply. The default is the session's, or 5,000 if that has none.
 	PageSize int

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"net"
 	"path/filepath"
 	"slices"
@@ -14,14 +15,17 @@ import (
 	"github.com/gocql/gocql"
 
 	"github.com/cqlguard/cqlguard/driver"
+	"github.com/cqlguard/cqlguard/internal/route"
 	"github.com/cqlguard/cqlguard/internal/test/testkit"
 	"github.com/cqlguard/cqlguard/scan"
 )
 
-// rangeSpy counts the range statements that are prepared, to show that a read was split.
+// rangeSpy counts the range statements that are prepared, to show that a read was
+// split, and the bytes that are received.
 type rangeSpy struct {
-	seen  atomic.Int64
-	spoil int64 // how many of the first are made invalid
+	received atomic.Int64
+	seen     atomic.Int64
+	spoil    int64 // how many of the first are made invalid
 }
 
 func (s *rangeSpy) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
@@ -32,6 +36,12 @@ func (s *rangeSpy) DialContext(ctx context.Context, network, address string) (ne
 type spiedConn struct {
 	net.Conn
 	spy *rangeSpy
+}
+
+func (c spiedConn) Read(buffer []byte) (int, error) {
+	n, err := c.Conn.Read(buffer)
+	c.spy.received.Add(int64(n))
+	return n, err
 }
 
 func (c spiedConn) Write(data []byte) (int, error) {
@@ -281,7 +291,9 @@ func TestAgainstGocql(t *testing.T) {
 	})
 
 	t.Run("count", func(t *testing.T) {
-		load(t, plain, "INSERT INTO wide (k, c, v) VALUES (?, ?, 'x')", 12_000, func(i int) []any { return []any{100 + i/50, i} })
+		// Partitions at the very start of the ring make a sample take the table for a huge one.
+		keys := firstKeys(5, func(key []byte) bool { return route.Token([][]byte{key}) < math.MinInt64+1<<48 })
+		load(t, plain, "INSERT INTO wide (k, c, v) VALUES (?, ?, 'x')", 1500, func(i int) []any { return []any{keys[i/300], i} })
 		for text, split := range map[string]bool{
 			"SELECT count(*) FROM empty": false, "SELECT count(*) FROM statics": false, "SELECT count(v) FROM wide": false,
 			"SELECT count(*) FROM wide": true, "SELECT COUNT(1) AS n FROM wide WHERE v = 'x' ALLOW FILTERING": true,

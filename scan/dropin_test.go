@@ -85,8 +85,8 @@ func TestUnchangedCodeOnTheStandIn(t *testing.T) {
 	t.Run("a slow reader is not split", func(t *testing.T) {
 		y.Intercept(nil)
 		defer y.Intercept(slowReads)
-		iter := session.Query(allIDs).PageSize(4).Iter()
-		for range 16 {
+		iter := session.Query(allIDs).PageSize(2).Iter()
+		for range 20 {
 			iter.Scan(nil)
 			time.Sleep(100 * time.Millisecond)
 		}
@@ -183,8 +183,8 @@ func TestTransactionalAndIndexedTables(t *testing.T) {
 }
 
 func TestCountWithUnchangedCode(t *testing.T) {
-	y := newYCQL(t, 12_000, "CREATE TABLE shop.small (id int PRIMARY KEY)")
-	session := y.connect(t)
+	y := newYCQL(t, 500, "CREATE TABLE shop.small (id int PRIMARY KEY)")
+	dense, session := y.addDenseTable(t), y.connect(t)
 	count := func(table string, want int) {
 		t.Helper()
 		var n int
@@ -207,7 +207,7 @@ func TestCountWithUnchangedCode(t *testing.T) {
 		}
 		return fault
 	})
-	count("items", len(y.ids))
+	count("dense", dense)
 
 	y.Intercept(func(r standin.Request) (fault standin.Fault) {
 		if isRange(r) && r.Hash > 30_000 {
@@ -215,5 +215,14 @@ func TestCountWithUnchangedCode(t *testing.T) {
 		}
 		return fault
 	})
-	count("items", len(y.ids))
+	count("dense", dense)
+
+	// A table that looks small is counted by ranges once its whole count has timed out.
+	y.Intercept(func(r standin.Request) (fault standin.Fault) {
+		if r.Kind == standin.Read && !isRange(r) {
+			fault.Delay, fault.Err = 300*time.Millisecond, standin.ErrLeaderChange
+		}
+		return fault
+	})
+	testkit.Must(t, countOf(t.Context(), session, "items", len(y.ids)))
 }

@@ -1,6 +1,7 @@
 package scan_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"io"
 	"log"
@@ -103,6 +104,30 @@ func newYCQL(t testing.TB, rows int, ddl ...string) ycql {
 func (y ycql) connect(t testing.TB, changes ...change) *driver.Session {
 	t.Helper()
 	return connect(t, y.Hosts, "shop", append(changes, func(cfg *driver.ClusterConfig) { cfg.Port = y.Port })...)
+}
+
+// firstKeys returns the first int keys whose bytes are wanted.
+func firstKeys(count int, wanted func(key []byte) bool) (keys []int) {
+	for key := 0; len(keys) < count; key++ {
+		if wanted(binary.BigEndian.AppendUint32(nil, uint32(key))) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// addDenseTable creates shop.dense and returns its number of rows. So many lie in
+// the first bucket that a sample takes the table for a huge one.
+func (y ycql) addDenseTable(t testing.TB) (rows int) {
+	statements := []string{"CREATE TABLE shop.dense (id int, n int, PRIMARY KEY (id, n))"}
+	for n := range 1100 {
+		statements = append(statements, fmt.Sprintf("INSERT INTO shop.dense (id, n) VALUES (%d, %d)", firstBucketID, n))
+	}
+	for id := range 200 {
+		statements = append(statements, fmt.Sprintf("INSERT INTO shop.dense (id, n) VALUES (%d, 0)", id))
+	}
+	testkit.Must(t, y.Exec(statements...))
+	return len(statements) - 1
 }
 
 func isRange(r standin.Request) bool {

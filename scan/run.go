@@ -85,7 +85,7 @@ func (q *query) job(parts []ranges.Part, handle handler) ranges.Job[tablescan.Fe
 		Attempts: q.Attempts, Backoff: 100 * time.Millisecond, Target: time.Second, Handle: handle,
 	}
 	if q.purpose == countRows {
-		job.Target = tablescan.CountTarget
+		job.Target, job.Counts = tablescan.CountTarget, true
 	}
 	if q.RowsPerSecond == 0 {
 		return job

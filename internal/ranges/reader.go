@@ -8,123 +8,166 @@ import (
 	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
-// Resume says where a query stands that a [Reader] is to take over.
-type Resume struct {
-	State    []byte // the page state after the rows so far
-	Rows     int64
-	PageSize int
-	// The bounds on what is read ahead.
-	Bytes  int64
-	MaxAge time.Duration
-}
-
 // Reader reads the rest of a table in order, with the ranges ahead in flight.
+// One goroutine calls its methods.
 //
 // The server gives no page state at the end of a range. So each range begins
 // with a page of one row, and the end of the range before is joined to that.
 // Every page that Next returns thus ends in a state of the server's own, from
 // which the plain query can go on.
 //
-// A goroutine lasts for one request, and requests go out only while the consumer
-// has lately had to wait. A Reader that is abandoned therefore just stops.
+// A goroutine lasts for one request, and a Reader that is left alone for the
+// greatest age of a page drops all it holds. It may therefore be abandoned.
 type Reader[P any] struct {
-	source Source[P]
-	layout Layout
-	resume Resume
-	ctx    context.Context
-	cancel context.CancelFunc
+	source  Source[P]
+	layout  Layout
+	account *Account // used only by the caller's goroutine
+	page    float64  // the rows of a full page
+	maxAge  time.Duration
+	ctx     context.Context
+	cancel  context.CancelFunc
+	idle    *time.Timer
 
 	mu      sync.Mutex
 	arrival sync.Cond
 	window  []*stretch[P]
 	rest    Span // what follows the window, if more is set
 	more    bool
-	cutter  cutter
-	spread  spread
-	failed  bool
+	share   share
+	// failed is set once a request has, and ended once all has been dropped.
+	failed, ended bool
 
-	waiting bool
-	waited  time.Time
+	waiting   bool
+	returned  time.Time // from Next
+	allowance float64
 
-	held        int64   // bytes in the window, with those expected
-	rows, bytes int64   // of all pages so far
-	rangeRows   float64 // a moving mean
+	// Rows that were handed over, that are held or asked for, and that were dropped.
+	given, ahead, dropped int64
+	// covered and coveredRows are decaying sums over finished ranges.
+	covered, coveredRows float64
+	// Moving means: the time of a page, and the share of requests sent with no other in flight.
+	took  time.Duration
+	alone float64
 }
 
 // stretch is a range in the window.
 type stretch[P any] struct {
 	Part
-	covers     Span // less than Part for the first, whose start is only a page state
+	width      float64 // less than Part's for the first, whose start is only a page state
 	nodes      []*topology.Node
 	pages      []Page[P]
 	busy, done bool
-	took       time.Duration
 	rows       int64
 }
 
 const (
 	// minPages is the fewest pages that repay the requests which a split adds.
 	minPages = 6
-	// firstPages is the size of ranges until some have been timed.
-	firstPages = 3
+	// maxRangePages is the most pages that a range is meant to hold.
+	maxRangePages = 6
+	// maxAlone is the share of requests without company at which ranges gain nothing.
+	maxAlone = 0.6
+	// decay is the weight of the past in a moving mean.
+	decay = 0.8
 )
 
-// NewReader returns nil if too little is left to gain by ranges, or it cannot tell.
-func NewReader[P any](ctx context.Context, source Source[P], resume Resume) *Reader[P] {
+// NewReader takes over a query at a page state. It returns nil, and postpones the
+// next try, if too little is left to gain by ranges, it cannot tell, or other
+// scans are using the node.
+func NewReader[P any](ctx context.Context, source Source[P], state []byte, account *Account) *Reader[P] {
 	layout := source.Layout()
-	// The next row is at or after the state, so a range that reaches it holds the state.
-	next, err := sample(ctx, source, Part{layout.Space, resume.State}, 1, queue{layout.PerNode, resume.MaxAge})
-	if err != nil || next.Rows == 0 {
-		return nil
-	}
-	rest := Span{next.Last, layout.Space.Last}
-	page := Span{layout.Space.First, next.Last}.Width() * float64(resume.PageSize) / float64(resume.Rows+1)
-	if rest.Width() < minPages*page {
-		return nil
-	}
+	head := Part{layout.Space, state}
+	position, known := source.Locate(ctx, Request{Part: head})
 	r := &Reader[P]{
-		source: source, layout: layout, resume: resume, rest: rest, more: true, rangeRows: firstPages * float64(resume.PageSize),
-		cutter: cutter{ends: layout.Ends, target: resume.MaxAge / 3}, spread: newSpread(),
+		source: source, layout: layout, account: account, page: float64(account.pageSize), maxAge: account.maxAge,
+		rest: Span{position, layout.Space.Last}, more: true, share: newShare(layout),
+		covered: Span{layout.Space.First, position}.Width(), coveredRows: float64(account.rows + 1),
+	}
+	if !known || r.rest.Width() < minPages*r.pageWidth() {
+		account.Postpone()
+		return nil
+	}
+	r.share.largest = account.largest
+	first := r.extend(2)
+	first.First, first.State = head.First, head.State
+	// Where other scans are at work, ranges would only add requests.
+	p, granted := r.share.claim(first.nodes, 1, false)
+	if !granted {
+		account.Postpone()
+		return nil
 	}
 	r.arrival.L = &r.mu
 	r.ctx, r.cancel = context.WithCancel(ctx)
-	r.cutter.start(page, firstPages*page)
-	head := r.extend()
-	head.First, head.State = layout.Space.First, resume.State
+	r.idle = time.AfterFunc(r.maxAge, r.drop)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.send(first, p)
 	return r
 }
 
-// Close cancels the requests in flight.
-func (r *Reader[P]) Close() { r.cancel() }
+// Close cancels the requests in flight, and charges the account for all that was
+// not handed over. It is called at most once.
+func (r *Reader[P]) Close() {
+	r.idle.Stop()
+	r.drop()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.account.closed(r.given, r.dropped, r.share.largest)
+}
+
+func (r *Reader[P]) drop() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cancel()
+	for _, s := range r.window {
+		for _, page := range s.pages {
+			free(page.Bytes)
+		}
+		s.pages = nil
+	}
+	r.dropped += r.ahead
+	r.window, r.ahead, r.ended = nil, 0, true
+	r.arrival.Signal()
+}
 
 // Next returns the pieces of the next page. Only the last may be without rows,
 // and its State is empty only at the end of the table. Next returns nil if a
-// request failed or what was read ahead is too old, and the Reader is then spent.
-func (r *Reader[P]) Next() (pieces []Page[P]) {
+// request failed, if what was read ahead is too old, or if there is no room to
+// read ahead. The Reader must then be closed.
+func (r *Reader[P]) Next() []Page[P] {
+	r.idle.Stop()
+	defer r.idle.Reset(r.maxAge)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	defer r.dispatch()
-	for r.ctx.Err() == nil {
-		if len(r.window) == 0 {
-			r.extend()
-		}
+	r.allowance = r.account.allowance()
+	if r.alone > maxAlone && r.share.inFlight <= 1 && float64(r.ahead) < 2*r.page && !r.ready() {
+		return nil
+	}
+	pieces := r.collect()
+	for _, piece := range pieces {
+		r.given += piece.Rows
+	}
+	if pieces != nil {
+		r.returned = time.Now()
+		r.dispatch()
+	}
+	return pieces
+}
+
+func (r *Reader[P]) ready() bool { return len(r.window) > 0 && len(r.window[0].pages) > 0 }
+
+// collect takes pages from the front of the window, up to one that the caller can resume from.
+func (r *Reader[P]) collect() (pieces []Page[P]) {
+	for r.await() {
 		head := r.window[0]
-		if len(head.pages) == 0 {
-			r.waiting = true
-			if r.dispatch(); !head.busy { // the context has just ended
-				break
-			}
-			r.arrival.Wait()
-			r.waiting, r.waited = false, time.Now()
-			continue
-		}
 		page := head.pages[0]
-		head.pages[0], head.pages = Page[P]{}, head.pages[1:]
-		r.held -= int64(page.Bytes)
-		if page.Err != nil || time.Since(page.arrived) > r.resume.MaxAge {
-			r.cancel()
-			break
+		if page.Err != nil || time.Since(page.arrived) > r.maxAge {
+			return nil
 		}
+		head.pages[0] = Page[P]{}
+		head.pages = head.pages[1:]
+		r.ahead -= page.Rows
+		free(page.Bytes)
 		if len(page.State) == 0 {
 			r.window = r.window[1:]
 		}
@@ -138,22 +181,48 @@ func (r *Reader[P]) Next() (pieces []Page[P]) {
 	return nil
 }
 
-func (r *Reader[P]) extend() *stretch[P] {
-	span := r.cutter.cut(r.cutter.alongRing(r.rest), r.rest.Width()/float64(r.layout.parallelism()))
-	r.rest, r.more = r.rest.after(span)
-	r.window = append(r.window, &stretch[P]{Part: Part{Span: span}, covers: span, nodes: r.source.Nodes(span.First, nil)})
-	return r.window[len(r.window)-1]
+// await waits for the next page in order. It reports false if the reader has ended.
+func (r *Reader[P]) await() bool {
+	for r.ctx.Err() == nil && !r.ready() {
+		if len(r.window) == 0 {
+			r.extend(r.rangePages())
+		}
+		r.waiting = true
+		r.dispatch()
+		if r.window[0].busy { // or else the context has just ended
+			r.arrival.Wait()
+		}
+		r.waiting = false
+	}
+	return r.ctx.Err() == nil
 }
 
-func (r *Reader[P]) rowBytes() float64 { return float64(r.bytes+1) / float64(r.rows+1) }
+func (r *Reader[P]) pageWidth() float64 { return r.covered / r.coveredRows * r.page }
 
-// reach returns how many ranges the window may have: no more than fit in memory
-// whole, or those far ahead would take the room of those that are needed first.
-func (r *Reader[P]) reach() int {
-	if r.rows == 0 {
-		return 1
-	}
-	return int(min(float64(r.resume.Bytes)/(1+r.rangeRows*r.rowBytes()), float64(3*r.layout.parallelism())))
+// reach returns how many pages the window may span.
+func (r *Reader[P]) reach() float64 {
+	return min(r.allowance/r.page, float64(r.share.maxBytes)/float64(r.share.largest+1))
+}
+
+func (r *Reader[P]) parallelism() int { return max(r.layout.Nodes, 1) * r.share.limit(nil) }
+
+// rangePages returns how many pages the next range should hold. The pages of a range
+// come one after another, while those of the ranges behind it wait and grow old.
+func (r *Reader[P]) rangePages() float64 {
+	parallel := float64(r.parallelism())
+	inTime := float64(r.maxAge/4) / float64(r.took+1)
+	left := r.rest.Width() / r.pageWidth()
+	return max(1.5, min(r.reach()/parallel, left/parallel, inTime, maxRangePages))
+}
+
+// extend adds a range of about so many pages to the window.
+func (r *Reader[P]) extend(pages float64) *stretch[P] {
+	width := pages * r.pageWidth()
+	span := cut(alongRing(r.rest, r.layout.Ends, max(width/2, r.pageWidth())), width)
+	r.rest, r.more = r.rest.after(span)
+	s := &stretch[P]{Part: Part{Span: span}, width: span.Width(), nodes: r.source.Nodes(span.First, nil)}
+	r.window = append(r.window, s)
+	return s
 }
 
 // dispatch sends what may be sent, the nearest ranges first. It is called with mu held.
@@ -161,57 +230,94 @@ func (r *Reader[P]) dispatch() {
 	if r.ctx.Err() != nil {
 		return
 	}
-	hungry := !r.failed && (r.waiting || time.Since(r.waited) < r.resume.MaxAge/4)
-	ageing := false
-	for i := 0; i < len(r.window) || hungry && r.more && i < r.reach(); i++ {
+	if r.waiting && !r.ready() && !r.window[0].busy {
+		r.request(r.window[0], true)
+	}
+	// The first page goes alone, which gives other requests time to show themselves.
+	if r.failed || r.took == 0 || !r.waiting && time.Since(r.returned) > r.maxAge/4 {
+		return
+	}
+	var pages float64 // that the ranges so far are expected to hold
+	for i := 0; i < len(r.window) || r.more && pages < r.reach() && i < 2*r.parallelism(); i++ {
 		if i == len(r.window) {
-			r.extend()
+			r.extend(r.rangePages())
 		}
 		s := r.window[i]
-		// The further ahead a range begins, the older its rows grow.
-		if ageing && !s.busy && !s.done && s.State == nil {
-			return
-		}
-		ageing = ageing || len(s.pages) > 0 && time.Since(s.pages[0].arrived) > r.resume.MaxAge/2
+		pages += s.width / r.pageWidth()
 		if s.busy || s.done {
 			continue
 		}
-		request := Request{Part: s.Part, PageSize: r.resume.PageSize}
-		if s.State == nil {
-			request.PageSize = 1
-		}
-		expected := int64(float64(request.PageSize) * r.rowBytes())
-		needed := i == 0 && len(s.pages) == 0 && r.waiting
-		if !needed && (!hungry || r.held+expected > r.resume.Bytes) {
+		if float64(r.ahead)+float64(r.pageSize(s)) > r.allowance {
 			return
 		}
-		request.Node = r.spread.choose(s.nodes)
-		if needed || r.spread.open[request.Node] < r.layout.PerNode {
-			s.busy, r.held = true, r.held+expected
-			r.spread.begin(request.Node)
-			go r.fetch(s, request, expected)
+		// With slow pages, a range that overtook this one would grow old behind it.
+		if !r.request(s, false) && r.took > r.maxAge/20 {
+			return
 		}
 	}
 }
 
-func (r *Reader[P]) fetch(s *stretch[P], request Request, expected int64) {
-	page := fetch(r.ctx, r.source, request, queue{r.layout.PerNode, r.resume.MaxAge})
+func (r *Reader[P]) pageSize(s *stretch[P]) int {
+	if s.State == nil {
+		return 1
+	}
+	return int(r.page)
+}
+
+// request asks for the next page of a range, if the caller needs it or there is room.
+func (r *Reader[P]) request(s *stretch[P], needed bool) (sent bool) {
+	p, granted := r.share.claim(s.nodes, r.share.limit(s.nodes), needed)
+	if granted {
+		r.send(s, p)
+	}
+	return granted
+}
+
+func (r *Reader[P]) send(s *stretch[P], p permit) {
+	r.alone *= decay
+	if r.share.inFlight == 1 {
+		r.alone += 1 - decay
+	}
+	request := Request{Part: s.Part, PageSize: r.pageSize(s), Node: p.node}
+	r.ahead += int64(request.PageSize)
+	s.busy = true
+	go func() { r.receive(s, request, p, fetch(r.ctx, r.source, request)) }()
+}
+
+func (r *Reader[P]) receive(s *stretch[P], request Request, p permit, page Page[P]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.spread.end(request.Node)
-	r.held, r.rows, r.bytes = r.held-expected+int64(page.Bytes), r.rows+page.Rows, r.bytes+int64(page.Bytes)
-	s.pages, s.State, s.busy = append(s.pages, page), page.State, false
-	s.took, s.rows = s.took+page.took, s.rows+page.Rows
-	r.cutter.timed(page.took)
-	if s.done = page.Err != nil || len(page.State) == 0; s.done {
-		r.failed = r.failed || page.Err != nil
-		r.rangeRows = decay*r.rangeRows + (1-decay)*float64(s.rows)
-		// A range's share of the memory, though narrower than a page would only add requests.
-		fairRows := max(float64(r.resume.Bytes)/float64(2*r.layout.parallelism())/r.rowBytes(), float64(r.resume.PageSize))
-		r.cutter.finished(s.covers, max(r.cutter.share(s.took), float64(s.rows)/fairRows))
+	defer r.arrival.Signal()
+	fits := r.share.answered(p, page.Bytes)
+	if r.ended {
+		free(page.Bytes)
+		return
 	}
-	if s == r.window[0] {
-		r.arrival.Signal()
+	s.busy = false
+	r.ahead -= int64(request.PageSize)
+	if fits || s == r.window[0] && len(s.pages) == 0 {
+		r.keep(s, page)
+	} else {
+		// The page is larger than any before it. It is asked for again when there is room.
+		free(page.Bytes)
+		r.dropped += page.Rows
+	}
+	if request.PageSize == int(r.page) {
+		r.took = max(r.took/2+page.took/2, 1)
 	}
 	r.dispatch()
+}
+
+func (r *Reader[P]) keep(s *stretch[P], page Page[P]) {
+	s.pages, s.State = append(s.pages, page), page.State
+	s.rows += page.Rows
+	s.done = page.Err != nil || len(page.State) == 0
+	r.ahead += page.Rows
+	r.failed = r.failed || page.Err != nil
+	if s.done && page.Err == nil {
+		// A wide partition says little about the rest of the table.
+		rows := min(float64(s.rows), maxGrowth*r.page*max(s.width/r.pageWidth(), 1))
+		r.covered = decay*r.covered + s.width
+		r.coveredRows = decay*r.coveredRows + max(rows, r.page/16)
+	}
 }

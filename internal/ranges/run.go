@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -19,10 +20,19 @@ type Job[P any] struct {
 	Source   Source[P]
 	Parts    []Part // ascending, without overlap
 	PageSize int
-	Workers  int           // zero for as many as the nodes take
+	// Workers, if set, is how many pages are read or handled at once. By default
+	// that is as many as the nodes take and memory holds, and fewer while the
+	// application makes other requests.
+	Workers  int
 	Attempts int           // at one page
 	Backoff  time.Duration // the first wait after a failure
 	Target   time.Duration // how long a range should take
+	// Least is the width below which a range is not worth a request. By default a
+	// sample finds the width of one page.
+	Least float64
+	// Counts is set if pages hold no rows to work on, so that a small table need
+	// not be shared out among the workers.
+	Counts bool
 	// Handle is given each page once, by several workers at a time. A page
 	// counts as read when it has returned nil.
 	Handle func(context.Context, Span, Page[P]) error
@@ -36,7 +46,14 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Err.Error() }
 
-const maxBackoff = 5 * time.Second
+// ErrGoexit is the result of a scan whose callback called runtime.Goexit, as t.Fatal does.
+var ErrGoexit = errors.New("cqlguard: a callback ended its goroutine")
+
+const (
+	maxBackoff = 5 * time.Second
+	// fewestRows is what a range should hold at least, if a page does.
+	fewestRows = 16
+)
 
 // Run is a job under way. It is safe for concurrent use.
 type Run[P any] struct {
@@ -46,32 +63,26 @@ type Run[P any] struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	lanes   []*lane
-	active  map[*Part]*lane
-	cutter  cutter
-	spread  spread
+	active  map[*task]struct{}
+	sizer   sizer
+	share   share
+	answers int
 	rows    int64
-	// narrowed are the ranges that failed and were cut up. A failure counts against
-	// their pieces too, or a spot that cannot be read would be closed in on for hours.
-	narrowed []Span
-}
-
-// lane holds the unread parts that one node is first in line for. Workers take
-// from the lanes evenly, and so keep every node busy.
-type lane struct {
-	parts  []Part // the next one last
-	width  float64
-	active int
-}
-
-func (l *lane) push(part Part) {
-	l.parts, l.width = append(l.parts, part), l.width+part.Width()
 }
 
 // NewRun prepares a job.
 func NewRun[P any](job Job[P]) *Run[P] {
-	r := &Run[P]{job: job, layout: job.Source.Layout(), lanes: []*lane{{parts: job.Parts}}, active: map[*Part]*lane{}, spread: newSpread()}
-	r.job.Workers = cmp.Or(job.Workers, r.layout.parallelism())
-	r.changed.L, r.cutter = &r.mu, cutter{ends: r.layout.Ends, target: job.Target}
+	layout := job.Source.Layout()
+	r := &Run[P]{job: job, layout: layout, lanes: []*lane{{}}, active: map[*task]struct{}{}, share: newShare(layout)}
+	r.changed.L = &r.mu
+	if job.Workers > 0 {
+		r.share.yields, r.share.maxBytes = false, math.MaxInt64
+	} else {
+		r.job.Workers = max(layout.Nodes, 1) * layout.PerNode
+	}
+	for _, part := range job.Parts {
+		r.lanes[0].push(&task{Part: part})
+	}
 	return r
 }
 
@@ -80,10 +91,12 @@ func (r *Run[P]) Snapshot() (left []Part, rows int64) {
 	var parts []Part
 	r.mu.Lock()
 	for _, l := range r.lanes {
-		parts = append(parts, l.parts...)
+		for _, t := range l.tasks {
+			parts = append(parts, t.Part)
+		}
 	}
-	for part := range r.active {
-		parts = append(parts, *part)
+	for t := range r.active {
+		parts = append(parts, t.Part)
 	}
 	rows = r.rows
 	r.mu.Unlock()
@@ -99,16 +112,16 @@ func (r *Run[P]) Snapshot() (left []Part, rows int64) {
 	return left, rows
 }
 
-// ErrGoexit is the result of a scan whose callback called runtime.Goexit, as t.Fatal does.
-var ErrGoexit = errors.New("cqlguard: a callback ended its goroutine")
-
 // Do reads every part, once, and returns when all workers have stopped. Its
 // error is ctx's, Handle's or an [*Error].
 func (r *Run[P]) Do(parent context.Context) error {
 	if len(r.job.Parts) == 0 {
 		return nil
 	}
-	r.arrange(parent)
+	least := r.leastWidth(parent)
+	lanes := deal(r.job.Parts, r.layout.Ends, least, r.job.Source.Nodes)
+	r.locked(func() { r.lanes, r.sizer = lanes, newSizer(least, r.job.Target) })
+
 	ctx, stop := context.WithCancelCause(parent)
 	defer stop(nil)
 	var workers errgroup.Group
@@ -125,7 +138,7 @@ func (r *Run[P]) Do(parent context.Context) error {
 			return err
 		})
 	}
-	if workers.Wait() == nil && len(r.active) == 0 {
+	if workers.Wait() == nil {
 		return nil
 	}
 	return cmp.Or(parent.Err(), context.Cause(ctx))
@@ -137,179 +150,180 @@ func (r *Run[P]) locked(f func()) {
 	f()
 }
 
-// arrange sizes the first ranges by a sample, and deals the parts into lanes.
-func (r *Run[P]) arrange(ctx context.Context) {
+func (r *Run[P]) leastWidth(ctx context.Context) float64 {
+	if r.job.Least > 0 {
+		return r.job.Least
+	}
 	widest := slices.MaxFunc(r.job.Parts, func(a, b Part) int { return cmp.Compare(a.size(), b.size()) }).Span
-	page := r.layout.Space.Width() / 4096 // for want of a sample; the ranges will meet its error too
-	if s, err := sample(ctx, r.job.Source, Part{Span: widest}, SampleRows, queue{perNode: r.layout.PerNode}); err == nil {
-		if page = float64(r.job.PageSize) / s.Density(widest); s.More {
-			// A sample that ends within a wide partition makes the table look small.
-			page = min(page, r.layout.Space.Width()/float64(4*r.job.Workers))
-		}
+	s, err := r.job.Source.Sample(ctx, Request{Part: Part{Span: widest}, PageSize: SampleSize(r.job.PageSize)})
+	if err != nil {
+		return r.layout.Space.Width() / 1024 // the ranges will meet the error too, or grow
 	}
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.cutter.start(page, 4*page)
-	r.lanes = nil
-	byNode, dealt := map[*topology.Node]*lane{}, newSpread()
-	deal := func(part Part) {
-		node := dealt.choose(r.job.Source.Nodes(part.First, nil))
-		if dealt.begin(node); byNode[node] == nil {
-			byNode[node] = new(lane)
-			r.lanes = append(r.lanes, byNode[node])
-		}
-		byNode[node].push(part)
+	least := s.Width(widest, float64(r.job.PageSize))
+	if s.More && !r.job.Counts {
+		// Even a table of one page is shared out, for the sake of a slow Handle.
+		return min(least, max(r.layout.Space.Width()/float64(2*r.job.Workers), s.Width(widest, fewestRows)))
 	}
-	for _, part := range r.job.Parts {
-		if part.State != nil {
-			deal(part)
-			continue
-		}
-		for rest, more := part.Span, true; more; {
-			piece := r.cutter.alongRing(rest)
-			deal(Part{Span: piece})
-			rest, more = rest.after(piece)
-		}
-	}
-	for _, l := range r.lanes {
-		slices.Reverse(l.parts)
-	}
+	return least
 }
 
 func (r *Run[P]) work(ctx context.Context) error {
-	for part := r.take(ctx); part != nil; part = r.take(ctx) {
-		if err := r.read(ctx, part); err != nil {
+	for {
+		t, p := r.take(ctx)
+		if t == nil {
+			return ctx.Err()
+		}
+		if err := r.read(ctx, t, p); err != nil {
 			return err
 		}
 	}
-	return ctx.Err()
 }
 
-// take returns the next range, or nil at the end. It waits while another worker may yet give some back.
-func (r *Run[P]) take(ctx context.Context) *Part {
+// take returns the next task with a permit for one page, or nil at the end. It
+// waits only while another worker has a task, and so will wake it.
+func (r *Run[P]) take(ctx context.Context) (*task, permit) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for ; ctx.Err() == nil; r.changed.Wait() {
-		var best *lane
-		var left float64
-		for _, l := range r.lanes {
-			if len(l.parts) == 0 {
-				continue
-			}
-			if left += l.width; best == nil || l.active < best.active || l.active == best.active && l.width > best.width {
-				best = l
-			}
-		}
-		if best != nil {
-			part := best.parts[len(best.parts)-1]
-			best.parts, best.width = best.parts[:len(best.parts)-1], best.width-part.Width()
-			best.active++
-			if r.active[&part] = best; part.State == nil {
-				r.narrow(&part, r.cutter.cut(part.Span, left/float64(r.job.Workers)).Last)
-			}
-			return &part
+	for ctx.Err() == nil {
+		if t, p := r.claim(); t != nil {
+			r.changed.Signal() // there may be room for another
+			return t, p
 		}
 		if len(r.active) == 0 {
 			break
 		}
+		r.changed.Wait()
 	}
+	return nil, permit{}
+}
+
+// claim takes a task from the least busy lane whose node has room.
+func (r *Run[P]) claim() (*task, permit) {
+	// Each answer allows one more request, so that the cost of a page is known before many are asked for.
+	if r.share.inFlight > r.answers {
+		return nil, permit{}
+	}
+	slices.SortFunc(r.lanes, func(a, b *lane) int { return cmp.Or(cmp.Compare(a.active, b.active), cmp.Compare(b.width, a.width)) })
+	var left float64
+	for _, l := range r.lanes {
+		left += l.width
+	}
+	for _, l := range r.lanes {
+		if len(l.tasks) == 0 {
+			continue
+		}
+		t := l.next()
+		nodes := r.job.Source.Nodes(t.First, t.failedAt)
+		p, granted := r.share.claim(nodes, r.share.limit(nodes), len(r.active) == 0)
+		if !granted {
+			continue
+		}
+		l.begin()
+		r.active[t] = struct{}{}
+		if t.State == nil {
+			t.narrow(cut(t.Span, r.width(t, left)).Last)
+		}
+		return t, p
+	}
+	return nil, permit{}
+}
+
+func (r *Run[P]) width(t *task, left float64) float64 {
+	width := r.sizer.next(left / float64(r.job.Workers))
+	if t.narrowings > 0 {
+		return min(width, t.maxWidth)
+	}
+	return width
+}
+
+// read reads and handles one page of a task, and puts back what is left of it.
+func (r *Run[P]) read(ctx context.Context, t *task, p permit) error {
+	// After each failure it asks for less.
+	request := Request{Part: t.Part, PageSize: max(r.job.PageSize>>t.failures, min(r.job.PageSize, 100)), Node: p.node}
+	if t.shorten {
+		r.shorten(ctx, t, request)
+		request.Part = t.Part
+	}
+	page := fetch(ctx, r.job.Source, request)
+	r.locked(func() {
+		r.share.answered(p, page.Bytes)
+		if page.Err == nil {
+			r.answers++
+			t.load += r.sizer.answered(p.node, page.took)
+		}
+		r.changed.Signal()
+	})
+	if page.Err != nil {
+		free(page.Bytes)
+		return r.retry(ctx, t, p.node, page)
+	}
+	if err := r.handle(ctx, t.Span, page); err != nil {
+		return err
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.rows += page.Rows
+	t.State, t.failures, t.failedAt = page.State, 0, nil
+	// However slow Handle is, it does not narrow ranges to less than two pages.
+	t.load += min(float64(time.Since(page.arrived))/float64(r.job.Target), float64(page.Rows)/float64(2*r.job.PageSize))
+	if len(page.State) == 0 {
+		r.sizer.finished(t.Span, t.load)
+	} else {
+		t.shorten = !t.shortened && t.load > 2 && t.Width() > 2*r.sizer.least
+		t.lane.push(t)
+	}
+	r.release(t)
 	return nil
 }
 
-// narrow ends an active part at last, and gives the rest back. It is called with mu held.
-func (r *Run[P]) narrow(part *Part, last int64) {
-	if rest, ok := part.after(Span{part.First, last}); ok {
-		part.Last = last
-		r.active[part].push(Part{Span: rest})
-		r.changed.Broadcast()
-	}
+func (r *Run[P]) handle(ctx context.Context, span Span, page Page[P]) error {
+	defer free(page.Bytes)
+	return r.job.Handle(ctx, span, page)
 }
 
-func (r *Run[P]) read(ctx context.Context, part *Part) error {
-	start := time.Now()
-	for looked := start; ; {
-		page, err := r.nextPage(ctx, part)
-		if err == nil {
-			err = r.job.Handle(ctx, part.Span, page)
-		}
-		if err != nil {
-			return err
-		}
-		var slow bool
-		r.locked(func() {
-			r.rows += page.Rows
-			r.cutter.timed(page.took)
-			if len(page.State) > 0 {
-				part.State, slow = page.State, r.cutter.share(time.Since(looked)) > 2
-				return
-			}
-			r.cutter.finished(part.Span, r.cutter.share(time.Since(start)))
-			r.active[part].active--
-			delete(r.active, part)
-		})
-		if len(page.State) == 0 {
-			return nil
-		}
-		if slow {
-			r.splitStarted(ctx, part)
-			looked = time.Now()
-		}
-	}
+// release is called with mu held.
+func (r *Run[P]) release(t *task) {
+	t.lane.active--
+	delete(r.active, t)
 }
 
-// splitStarted keeps of a part only the partition that it has reached. A page
-// state does not show which that is, so the server is asked.
-func (r *Run[P]) splitStarted(ctx context.Context, part *Part) {
-	if next, err := sample(ctx, r.job.Source, *part, 1, queue{perNode: r.layout.PerNode}); err == nil && next.Rows > 0 {
-		r.locked(func() { r.narrow(part, next.Last) })
-	}
-}
-
-// nextPage asks for less, later and elsewhere after each failure.
-func (r *Run[P]) nextPage(ctx context.Context, part *Part) (Page[P], error) {
-	request, backoff := Request{PageSize: r.job.PageSize}, r.job.Backoff
-	for attempt := 1; ; attempt++ {
-		nodes := r.job.Source.Nodes(part.First, request.Node)
+// shorten ends a started task with the partition that it has reached, so that
+// other workers can share the rest.
+func (r *Run[P]) shorten(ctx context.Context, t *task, request Request) {
+	position, known := r.job.Source.Locate(ctx, request)
+	t.shorten, t.shortened = false, known
+	if known {
 		r.locked(func() {
-			request.Part, request.Node = *part, r.spread.choose(nodes)
-			r.spread.begin(request.Node)
-		})
-		page := fetch(ctx, r.job.Source, request, queue{perNode: r.layout.PerNode})
-		r.locked(func() { r.spread.end(request.Node) })
-		switch {
-		case page.Err == nil:
-			return page, nil
-		case ctx.Err() != nil:
-			return page, ctx.Err()
-		case !page.Transient || attempt >= r.job.Attempts || r.failuresAt(part.Span)+1 >= r.job.Attempts:
-			return page, &Error{part.Span, page.Err}
-		}
-
-		if err := fault.BackOff(ctx, backoff); err != nil {
-			return page, err
-		}
-		backoff = min(2*backoff, maxBackoff)
-		request.PageSize = max(request.PageSize/2, min(request.PageSize, 100))
-		if part.State != nil {
-			r.splitStarted(ctx, part)
-			continue
-		}
-		r.locked(func() {
-			r.narrowed = append(r.narrowed, part.Span)
-			r.narrow(part, part.Prefix(part.Width()/maxGrowth).Last)
-			r.cutter.failed(part.Span)
+			t.narrow(position)
+			r.changed.Signal()
 		})
 	}
 }
 
-func (r *Run[P]) failuresAt(s Span) (failures int) {
+// retry puts a task back after a wait, to be read in smaller ranges and elsewhere.
+func (r *Run[P]) retry(ctx context.Context, t *task, node *topology.Node, page Page[P]) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if !page.Transient || max(t.failures, t.narrowings)+1 >= r.job.Attempts {
+		return &Error{t.Span, page.Err}
+	}
+	if err := fault.BackOff(ctx, min(r.job.Backoff<<min(t.failures, 16), maxBackoff)); err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, failed := range r.narrowed {
-		if failed.First <= s.Last && s.First <= failed.Last {
-			failures++
-		}
+	t.failures++
+	t.failedAt = node
+	if t.State == nil {
+		r.sizer.failed(t.Span, page.took)
+		t.narrowings++
+		t.maxWidth = t.Width() / maxGrowth
+	} else {
+		t.shorten = !t.shortened
 	}
-	return failures
+	t.lane.push(t)
+	r.release(t)
+	return nil
 }

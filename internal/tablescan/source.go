@@ -86,7 +86,8 @@ func (s *Scan) Space() ranges.Span {
 // Layout implements ranges.Source.
 func (s *Scan) Layout() ranges.Layout {
 	t := s.session.Cluster.Topology
-	layout := ranges.Layout{Space: s.Space(), PerNode: s.session.Guard.Settings().Scans.PerNode}
+	limits := s.session.Guard.Settings().Scans
+	layout := ranges.Layout{Space: s.Space(), PerNode: limits.PerNode, Bytes: int64(limits.ReadAhead)}
 	for _, r := range t.Ranges(s.route.Table) {
 		layout.Ends = append(layout.Ends, r.Last)
 	}
@@ -149,10 +150,6 @@ var errNoPosition = errors.New("cqlguard: the server does not show where a page 
 
 // Sample implements ranges.Source.
 func (s *Scan) Sample(ctx context.Context, request ranges.Request) (sample ranges.Sample, err error) {
-	product := s.session.Cluster.Topology.Product()
-	if product == server.Unknown && request.State != nil {
-		return sample, errNoPosition // the state belongs to another statement
-	}
 	fetched := s.send(ctx, s.sampleText, nil, request, true)
 	if fetched.Err != nil {
 		return sample, fetched.Err
@@ -160,13 +157,17 @@ func (s *Scan) Sample(ctx context.Context, request ranges.Request) (sample range
 	state := fetched.Page.State
 	sample.More = len(state) > 0
 	err = eachInteger(fetched.Reply, func(token int64) {
-		sample.Rows, sample.Last = sample.Rows+1, token
+		position := token
 		if s.hashed {
-			sample.Last = token>>48 + 1<<15 // YCQL's token is the hash, centred and shifted
+			position = token>>48 + 1<<15 // YCQL's token is the hash, centred and shifted
 		}
+		if sample.Rows == 0 || position != sample.Last {
+			sample.Partitions++
+		}
+		sample.Rows, sample.Last = sample.Rows+1, position
 	})
 	// A role that sees the key masked is given the token of the mask, but the page state has the real key.
-	if product == server.Cassandra {
+	if s.session.Cluster.Topology.Product() == server.Cassandra {
 		token, known := route.PageStateToken(state)
 		switch {
 		case !sample.More:
@@ -181,6 +182,21 @@ func (s *Scan) Sample(ctx context.Context, request ranges.Request) (sample range
 		err = errors.New("cqlguard: the server sent a row from outside the range")
 	}
 	return sample, err
+}
+
+// Locate implements ranges.Source.
+func (s *Scan) Locate(ctx context.Context, request ranges.Request) (int64, bool) {
+	switch s.session.Cluster.Topology.Product() {
+	case server.Cassandra:
+		token, known := route.PageStateToken(request.State)
+		return token, known && request.First <= token && token <= request.Last
+	case server.YCQL:
+		request.PageSize = 1
+		next, err := s.Sample(ctx, request)
+		return next.Last, err == nil && next.Rows > 0
+	default:
+		return 0, false // it may refuse a page state of another statement
+	}
 }
 
 func eachInteger(reply transport.Reply, each func(int64)) error {

@@ -2,7 +2,6 @@ package tablescan
 
 import (
 	"slices"
-	"time"
 
 	"github.com/cqlguard/cqlguard/internal/changes"
 	"github.com/cqlguard/cqlguard/internal/deliver"
@@ -19,50 +18,40 @@ type split struct {
 	reader  *ranges.Reader[Fetched]
 	columns transport.Columns // of the reader's first page
 	version uint64            // of the table, when the last page was handed over
-
-	rows int64
-	// worked and waited are decaying sums of the caller's time on pages and between them.
-	worked, waited time.Duration
-	handedOver     time.Time
-	// pause is how many of its own pages the call reads before it tries ranges
-	// again. It doubles, so that what keeps failing costs little.
-	pause, nextPause int
+	account *ranges.Account   // nil unless there is a second page
 }
 
 // First implements engine.Pages.
 func (s *split) First() transport.Reply {
 	reply := s.Call.First()
 	if s.More() {
-		s.rows, s.handedOver, s.version = int64(reply.Page.Rows), time.Now(), s.tableVersion()
+		s.account = ranges.NewAccount(s.PageSize, reply.Page.Rows, len(reply.Page.Data), s.Settings().Scans.MaxAge)
+		s.version = s.tableVersion()
 	}
 	return reply
 }
 
 // StartNext implements engine.Pages.
 func (s *split) StartNext() {
-	if s.reader == nil && !s.wanted() {
+	if s.More() && s.reader == nil && !s.account.Wanted() {
 		s.Call.StartNext()
 	}
 }
 
 // Next implements engine.Pages.
 func (s *split) Next() (reply transport.Reply) {
-	asked := time.Now()
+	s.account.Asked()
 	s.dropIfWritten()
-	if s.reader == nil && !s.Fetching() && s.wanted() {
+	if s.reader == nil && !s.Fetching() && s.account.Wanted() {
 		s.start()
 	}
 	if page := s.nextOfRanges(); page != nil {
 		reply = s.Accept(transport.Reply{Page: page}, 0)
 	} else {
 		reply = s.Call.Next()
-		s.pause = max(s.pause-1, 0)
 	}
-	now := time.Now()
-	s.worked, s.waited = s.worked/2+asked.Sub(s.handedOver), s.waited/2+now.Sub(asked)
-	s.handedOver = now
 	if reply.Page != nil {
-		s.rows += int64(reply.Page.Rows)
+		s.account.HandedOver(reply.Page.Rows, len(reply.Page.Data))
 	}
 	return reply
 }
@@ -79,10 +68,9 @@ func (s *split) dropIfWritten() {
 	if version == s.version {
 		return
 	}
-	if s.reader != nil {
-		s.stop()
-	}
-	s.version, s.pause = version, max(s.pause, 1)
+	s.version = version
+	s.stop()
+	s.account.SkipPage()
 }
 
 // tableVersion grows with the process's writes to the table that the call reads.
@@ -93,29 +81,22 @@ func (s *split) tableVersion() uint64 {
 	return s.Bound[0].Shape.Tables[0].Changes.Version()
 }
 
-// wanted reports whether the caller spends more time waiting for rows than on them.
-func (s *split) wanted() bool { return s.pause == 0 && s.waited > s.worked }
-
 func (s *split) start() {
 	if s.scan == nil {
 		s.scan = scanOf(s.Call)
 	}
-	if limits := s.Settings().Scans; s.scan != nil && s.schemaHolds() {
-		s.reader = ranges.NewReader(s.Context, s.scan, ranges.Resume{
-			State: s.State(), Rows: s.rows, PageSize: s.PageSize, Bytes: int64(limits.ReadAhead), MaxAge: limits.MaxAge,
-		})
+	if s.scan == nil || !s.schemaHolds() {
+		s.account.Postpone()
+		return
 	}
-	if s.reader == nil {
-		s.stop()
-	}
+	s.reader = ranges.NewReader(s.Context, s.scan, s.State(), s.account)
 }
 
 func (s *split) stop() {
 	if s.reader != nil {
 		s.reader.Close()
 	}
-	s.nextPause = max(2*s.nextPause, 2)
-	s.reader, s.columns, s.pause = nil, nil, s.nextPause
+	s.reader, s.columns = nil, nil
 }
 
 func (s *split) schemaHolds() bool {
