@@ -80,14 +80,7 @@ func Check(linter *lint.Linter, pkg Package) Result {
 			statements = append(statements, c.statementsAt(at, name)...)
 		}
 	}
-	var definitions []*cql.Statement
-	for _, s := range statements {
-		if s.known() && s.parsed.Definition != nil {
-			definitions = append(definitions, s.parsed)
-			c.result.Creates = append(c.result.Creates, s.parsed.Definition.Name.Name)
-		}
-	}
-	linter.With(definitions, func() {
+	linter.With(c.definitions(statements), func() {
 		for _, s := range statements {
 			c.statement(s)
 		}

@@ -116,6 +116,20 @@ func TestTheApacheDriver(t *testing.T) {
 	testkit.Equal(t, "findings", strings.Join(got, ", "), "4 scan-count, 5 unchecked-iterator, 6 type-mismatch")
 }
 
+func TestATableThatIsDefinedInTwoWaysIsNotTrusted(t *testing.T) {
+	const create, read = `s.Query("CREATE TABLE own (k int PRIMARY KEY)");`, `s.Query("SELECT v FROM own WHERE k = 1");`
+	for other, want := range map[string]bool{
+		"": true,
+		`s.Query("CREATE TABLE own (k int PRIMARY KEY, v int)")`: false,
+		`println("ALTER TABLE own ADD v int")`:                   false,
+	} {
+		pkg, err := onApache(t, create+read+other)
+		testkit.Must(t, err)
+		refused := slices.ContainsFunc(gocode.Check(newLinter(t), pkg).Findings, func(f gocode.Finding) bool { return f.Rule == lint.Refused })
+		testkit.Equal(t, "refused beside "+other, refused, want)
+	}
+}
+
 func FuzzTextsWithAHole(f *testing.F) {
 	f.Add("SELECT name FROM ", ".users WHERE id = ? -- it's")
 	f.Add("UPDATE users SET tags = tags + {'", "'}, spot = (?, 1) WHERE id IN ?")
