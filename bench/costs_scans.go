@@ -38,7 +38,7 @@ func scanCosts(b *bench) error {
 		{title: "A lone scan of " + size + " rows", measures: []measure{seconds(1.0 / 2), fetched(1.1)}, run: t.scans(1, 0, 0)},
 		{title: "A lone scan in pages of 1,000, 20 ms away", measures: []measure{seconds(1.0 / 8), fetched(1.1)}, rounds: 1, run: t.scans(1, 1000, 20*time.Millisecond)},
 		{title: "12 full scans at once", measures: []measure{seconds(1.1), fetched(1.1)}, rounds: 2, run: t.scans(12, 0, 0)},
-		{title: "36 callers count 12,000 rows, 40 ms away", measures: []measure{seconds(1.5)}, run: t.counts},
+		{title: "36 callers count 12,000 rows, 40 ms away", measures: []measure{seconds(1.5), {"requests", "", 1.5, 0}}, run: t.counts},
 		{title: "20 scans read 21,000 rows, then sit idle", measures: []measure{{"heap", "MiB", 1.5, 8}, fetched(2)}, rounds: 1, run: t.idleScans},
 		{title: "A count and scan.Each with PageSize 10", measures: []measure{{"largest page", "rows", 1, 0}}, rounds: 1, run: t.smallPages},
 		{title: "A scan of rows of mixed size, PageSize 100", measures: []measure{{"peak heap", "MiB", 1, 32}}, run: t.mixedRows},
@@ -117,13 +117,16 @@ func countRows(c *client, table string, want int) error {
 }
 
 func (t *scanTables) counts(s side) ([]float64, error) {
-	c, err := s.open(t.keyspace, settings{wire: &wire{latency: 40 * time.Millisecond}})
+	w := &wire{latency: 40 * time.Millisecond}
+	c, err := s.open(t.keyspace, settings{wire: w})
 	if err != nil {
 		return nil, err
 	}
 	defer c.close()
+	w.take()
 	seconds, err := atOnce(36, func() error { return countRows(c, "counted", countedRows) })
-	return []float64{seconds}, err
+	sent, _ := w.take()
+	return []float64{seconds, float64(sent.requests)}, err
 }
 
 func (t *scanTables) idleScans(s side) ([]float64, error) {

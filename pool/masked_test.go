@@ -123,6 +123,10 @@ func checkMaskedRanges(t *testing.T, session *gocql.Session, mayRestrict bool) {
 		testkit.Equal(t, "Count", count, maskedRows)
 	}
 
+	if largest, err := scan.Largest(ctx, session, maskedTable, 1, scan.Config{PageSize: 100}); err == nil {
+		t.Errorf("Largest told masked keys apart: %v", largest)
+	}
+
 	about, err := scan.Estimate(ctx, session, maskedTable, 0.5, scan.Config{})
 	// A tenth is over five standard deviations of this sample.
 	if answered("Estimate", err) && (about.Rows < maskedRows*9/10 || about.Rows > maskedRows*11/10) {

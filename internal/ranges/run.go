@@ -78,7 +78,7 @@ func NewRun[P any](job Job[P]) *Run[P] {
 	if job.Workers > 0 {
 		r.share.yields, r.share.maxBytes = false, math.MaxInt64
 	} else {
-		r.job.Workers = max(layout.Nodes, 1) * layout.PerNode
+		r.job.Workers = layout.parallelism()
 	}
 	for _, part := range job.Parts {
 		r.lanes[0].push(&task{Part: part})
