@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing/synctest"
+	"time"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/engine"
@@ -47,6 +48,18 @@ func (c *Cluster) Do(call *engine.Call) transport.Reply {
 // Exec runs a query and returns its error.
 func (c *Cluster) Exec(text string, values ...any) error { return c.Do(c.Query(text, values...)).Err }
 
+// Send runs a call that must succeed with one request, and returns that request.
+func (c *Cluster) Send(call *engine.Call) *Request {
+	c.t.Helper()
+	c.Take(Execute)
+	err := c.Do(call).Err
+	sent := c.Take(Execute)
+	if err != nil || len(sent) != 1 {
+		c.t.Fatalf("%s: got %v after %d requests, want success after one", call.Statements[0].Text, err, len(sent))
+	}
+	return sent[0]
+}
+
 // Warm runs a query until all is known about it, and drops the record of requests so far.
 // Each %d in its text takes another number each time. It must be called in a synctest bubble.
 func (c *Cluster) Warm(text string, values ...any) {
@@ -55,6 +68,10 @@ func (c *Cluster) Warm(text string, values ...any) {
 		if err := c.Exec(strings.ReplaceAll(text, "%d", fmt.Sprint(9000+i)), values...); err != nil {
 			c.t.Fatalf("%s: %v", text, err)
 		}
+		c.mu.Lock()
+		latency := c.Nodes[0].latency
+		c.mu.Unlock()
+		time.Sleep(20 * latency) // for reads of metadata in the background
 		synctest.Wait()
 	}
 	c.mu.Lock()

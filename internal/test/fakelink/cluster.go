@@ -7,9 +7,11 @@ package fakelink
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -69,6 +71,7 @@ type Cluster struct {
 	created  map[string]int // for each table, the change that made it
 	scripts  map[Kind]Script
 	requests []*Request
+	findings []guard.Finding
 	links    map[string]int // how many are open, by keyspace
 }
 
@@ -90,6 +93,7 @@ func Open(t testing.TB, config Config) *Cluster {
 	}
 	c.Apply(config.Schema...)
 
+	config.Policy.OnFinding = c.found
 	g, err := check.Open(&config.Policy)
 	if err != nil {
 		t.Fatal(err)
@@ -116,6 +120,22 @@ func Open(t testing.TB, config Config) *Cluster {
 		o.Prefetch = 0.25
 	})
 	return c
+}
+
+func (c *Cluster) found(ctx context.Context, f guard.Finding) {
+	if own := c.config.Policy.OnFinding; own != nil {
+		own(ctx, f)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.findings = append(c.findings, f)
+}
+
+// Findings returns those of one rule so far, repeats too.
+func (c *Cluster) Findings(rule guard.Rule) []guard.Finding {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.findings), func(f guard.Finding) bool { return f.Rule != rule })
 }
 
 func (c *Cluster) dataCenters() []string {

@@ -59,6 +59,9 @@ type Request struct {
 // Text returns the text of the first statement.
 func (r *Request) Text() string { return r.Statements[0].Text }
 
+// Value returns the bytes of one of the first statement's encoded values.
+func (r *Request) Value(marker int) []byte { return r.Statements[0].Values[marker].Bytes }
+
 // Sleep waits, and reports false if the driver gave up first. The script's reply is then ignored.
 func (r *Request) Sleep(d time.Duration) bool {
 	select {
@@ -171,7 +174,7 @@ func (l *link) exchange(ctx context.Context, node *topology.Node, sent *transpor
 	go l.watch(wait, giveUp)
 
 	c := l.cluster
-	r := &Request{Request: clone(sent), Kind: kindOf(sent), Node: node.Host.(*Node), Time: time.Now(), Keyspace: l.keyspace, ctx: wait}
+	r := &Request{Request: clone(sent), Kind: kindOf(sent), Node: NodeOf(node), Time: time.Now(), Keyspace: l.keyspace, ctx: wait}
 	c.mu.Lock()
 	c.requests = append(c.requests, r)
 	latency, script := r.Node.latency, c.scripts[r.Kind]

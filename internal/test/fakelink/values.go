@@ -32,6 +32,8 @@ func (e encoder) Encode(_ *[]byte, marker int, value any) (dml.Value, error) {
 		return dml.Value{Unset: true}, nil
 	case Pair:
 		return e.Encode(nil, marker, v.New)
+	case int32:
+		return e.Encode(nil, marker, int(v))
 	case nil, []byte:
 		fits = true
 	case int:
