@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"strings"
@@ -15,12 +16,14 @@ import (
 
 // client is one driver's session, behind the calls that application code makes.
 type client struct {
-	name    string
-	query   func(text string, values ...any) query
-	iter    func(text string, values ...any) rows
-	scanner func(text string, values ...any) gocql.Scanner
-	batch   func(text string, rows [][]any) error
-	close   func()
+	name         string
+	query        func(text string, values ...any) query
+	queryIn      func(ctx context.Context, text string, values ...any) query
+	iter         func(text string, values ...any) rows
+	scanner      func(text string, values ...any) gocql.Scanner
+	batch        func(text string, rows [][]any) error
+	batchOfTexts func(texts []string) error
+	close        func()
 }
 
 type query interface {
@@ -50,16 +53,27 @@ func newClient[S gocql.Scanner, I interface {
 }, Q interface {
 	query
 	Iter() I
+	WithContext(context.Context) Q
 }, B any, T ~byte](name string, s session[Q, B, T], add func(B, string, []any)) *client {
 	return &client{
 		name: name, close: s.Close,
-		query:   func(text string, values ...any) query { return s.Query(text, values...) },
+		query: func(text string, values ...any) query { return s.Query(text, values...) },
+		queryIn: func(ctx context.Context, text string, values ...any) query {
+			return s.Query(text, values...).WithContext(ctx)
+		},
 		iter:    func(text string, values ...any) rows { return s.Query(text, values...).Iter() },
 		scanner: func(text string, values ...any) gocql.Scanner { return s.Query(text, values...).Iter().Scanner() },
 		batch: func(text string, rows [][]any) error {
 			b := s.NewBatch(T(gocql.UnloggedBatch))
 			for _, values := range rows {
 				add(b, text, values)
+			}
+			return s.ExecuteBatch(b)
+		},
+		batchOfTexts: func(texts []string) error {
+			b := s.NewBatch(T(gocql.UnloggedBatch))
+			for _, text := range texts {
+				add(b, text, nil)
 			}
 			return s.ExecuteBatch(b)
 		},

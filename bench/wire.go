@@ -15,6 +15,7 @@ type wire struct {
 	rate    int           // the bytes that one connection receives in a second; zero for no limit
 
 	received atomic.Int64 // bytes
+	resumes  atomic.Int64 // when a pause ends, in Unix nanoseconds
 	mu       sync.Mutex
 	sent     traffic
 }
@@ -33,6 +34,9 @@ func (w *wire) take() (traffic, float64) {
 	w.sent = traffic{}
 	return sent, float64(w.received.Swap(0)) / mebibyte
 }
+
+// pause holds back all replies for a while.
+func (w *wire) pause(length time.Duration) { w.resumes.Store(time.Now().Add(length).UnixNano()) }
 
 func (w *wire) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -54,6 +58,7 @@ type wireConn struct {
 
 func (c *wireConn) Read(buffer []byte) (int, error) {
 	n, err := c.Conn.Read(buffer)
+	time.Sleep(time.Until(time.Unix(0, c.wire.resumes.Load())))
 	c.wire.received.Add(int64(n))
 	if c.wire.rate > 0 {
 		const burst = time.Millisecond // which spares short answers the coarseness of sleep

@@ -251,6 +251,8 @@ func TestYCQLFollowsTheCluster(t *testing.T) {
 			s := connectYCQL(t, c.Address)
 			awaitLeaders(t, c, s)
 			change(c)
+			// DDL has the tablets read at once. Without any such sign that takes a minute.
+			must(t, s.Query("CREATE TABLE ks.other (k int PRIMARY KEY)").Exec())
 			awaitLeaders(t, c, s)
 		})
 	}

@@ -189,9 +189,9 @@ func TestYCQLResultsThatPrepareDoesNotDescribe(t *testing.T) {
 func TestYCQLLiftsOnlyWhereAMarkerMayStand(t *testing.T) {
 	c := startStandIn(t, standin.Config{}, "CREATE TABLE ks.t (k int PRIMARY KEY, v int, j jsonb)")
 	s := connectYCQL(t, c.Address)
-	for range 3 {
+	for k := range 3 {
 		c.TakeRequests()
-		must(t, s.Query("UPDATE ks.t SET v = v + 1 WHERE k = 5").Exec())
+		must(t, s.Query(fmt.Sprint("UPDATE ks.t SET v = v + 1 WHERE k = ", k)).Exec())
 	}
 	if sent := c.TakeRequests(standin.Write)[0]; !strings.HasSuffix(sent.Text, "SET v = v + 1 WHERE k = ?") || !sent.Leader {
 		t.Errorf("sent %+v", sent)

@@ -56,7 +56,7 @@ func TestASilentNodeStallsUnlessItAnswersAProbe(t *testing.T) {
 				if !outstanding {
 					n.Abandoned()
 				}
-				if probed := n.Tick(outstanding); probed != nil && answers {
+				if probed := n.Tick(outstanding, true); probed != nil && answers {
 					probed(Success)
 				}
 			}
@@ -70,6 +70,25 @@ func TestASilentNodeStallsUnlessItAnswersAProbe(t *testing.T) {
 				t.Errorf("outstanding %v, answers %v: it is %v, and released is %v", outstanding, answers, n.State(), released)
 			}
 		}
+	}
+}
+
+func TestNoNodeStallsWhileAllAreSilent(t *testing.T) {
+	n := NewNode(settings)
+	for range 10 * TicksPerStall {
+		n.Tick(true, false)
+	}
+	if n.State() != Closed || !n.NeedsWitness() {
+		t.Fatalf("it is %v, and needs a witness: %t", n.State(), n.NeedsWitness())
+	}
+	// A node that wakes a moment after the others is not taken for stalled either.
+	n.Tick(true, true)
+	if n.State() != Closed {
+		t.Fatal("it stalled as soon as another node answered")
+	}
+	n.Tick(true, false)
+	if n.State() == Closed {
+		t.Fatal("it stayed silent after another node answered, and did not stall")
 	}
 }
 

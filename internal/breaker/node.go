@@ -11,7 +11,7 @@ import (
 const TicksPerStall = 4
 
 // Node is the breaker of one node, which also opens when the node falls silent.
-// It is safe for concurrent use, but only one goroutine may call Tick and Turned.
+// It is safe for concurrent use, but only one goroutine may call Tick, NeedsWitness and Turned.
 type Node struct {
 	*Breaker
 	settings guard.Breaker
@@ -81,25 +81,33 @@ func (n *Node) Count(outcome Outcome) {
 	}
 }
 
-// Tick looks for a stall, given whether requests are outstanding. Counting ticks
-// and not time keeps a pause of this process from being held against the node.
+// suspectTicks is the silence after which a node is probed. It counts as longer only once another node has answered.
+const suspectTicks = TicksPerStall/2 + 1
+
+// NeedsWitness reports whether the node is silent, and no other has answered to show that the fault is its own.
+func (n *Node) NeedsWitness() bool { return n.silentTicks == suspectTicks && n.State() == Closed }
+
+// Tick looks for a stall, given whether requests are outstanding and whether another
+// node has answered since the last tick. Counting ticks and not time keeps a pause
+// of this process from being held against the node.
 //
 // If it returns a function, the caller sends the node a probe and passes it the
 // outcome. Halfway to a stall, that tells a silent node from a slow query.
-func (n *Node) Tick(outstanding bool) (probed func(Outcome)) {
-	if n.answered.Swap(false) {
+func (n *Node) Tick(outstanding, othersAnswer bool) (probed func(Outcome)) {
+	switch {
+	case n.answered.Swap(false):
 		n.silentTicks = 0
 		n.abandoned.Store(false)
-	} else if outstanding || n.abandoned.Load() {
-		n.silentTicks++
-	} else {
+	case !outstanding && !n.abandoned.Load():
 		n.silentTicks = 0
+	case n.silentTicks != suspectTicks || othersAnswer:
+		n.silentTicks++
 	}
 	if n.silentTicks == TicksPerStall+1 { // the first tick may have come just after the request
 		n.trip()
 		n.stall.Swap(newStall()).begin()
 	}
-	suspect := n.silentTicks > TicksPerStall/2
+	suspect := n.silentTicks >= suspectTicks
 	if n.State() == Closed && !suspect || n.probing.Load() {
 		return nil
 	}

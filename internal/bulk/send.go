@@ -115,7 +115,7 @@ func outcomeOf(reply transport.Reply, cluster *engine.Cluster, params transport.
 func (w *Write) replan(ctx context.Context, s *engine.Session) (failure Outcome) {
 	old := w.bound
 	key := s.PlanKey(&plan.Statement{Text: w.planned, Args: transport.Args{Values: make([]any, old.Markers)}}, true)
-	p, err := s.Cluster.Planner.Plan(ctx, key)
+	p, err := s.Cluster.Planner.Plan(ctx, key, schema.Latest)
 	switch {
 	case err == nil && p.Shape.Description != nil:
 	case !old.Shape.Private():

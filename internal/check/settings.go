@@ -23,8 +23,10 @@ type Settings struct {
 	Scans            guard.Scans
 	Breaker          guard.Breaker
 	Retries          guard.Retries
-	Baseline         baseline.Set
-	BaselineFile     string
+	// Rejects is set if any rule may reject a statement.
+	Rejects      bool
+	Baseline     baseline.Set
+	BaselineFile string
 
 	policy   guard.Policy // a private copy, without the hooks
 	patterns []pattern    // least specific first
@@ -63,7 +65,9 @@ func compile(p guard.Policy) *Settings {
 		Retries: guard.Retries{Attempts: cmp.Or(p.Retries.Attempts, 2), Budget: cmp.Or(p.Retries.Budget, 0.1)},
 		policy:  p,
 	}
+	s.Rejects = p.Strict || rejects(p.Rules)
 	for text, table := range p.Tables {
+		s.Rejects = s.Rejects || rejects(table.Rules)
 		keyspace, name, _ := strings.Cut(strings.ToLower(text), ".")
 		s.patterns = append(s.patterns, pattern{keyspace, name, table})
 	}
@@ -72,6 +76,15 @@ func compile(p guard.Policy) *Settings {
 			cmp.Compare(a.name, b.name), cmp.Compare(a.keyspace, b.keyspace))
 	})
 	return s
+}
+
+func rejects(rules guard.Rules) bool {
+	for _, setting := range rules {
+		if _, limited := setting.Reject.Value(); limited || setting.Action == guard.Reject {
+			return true
+		}
+	}
+	return false
 }
 
 // compareSpecificity puts globs before plain names, and those that fix fewer characters first.

@@ -97,7 +97,7 @@ func (c *call) whyUncertain(t *target, counts rewrite.Counts) rewrite.Reason {
 		return rewrite.Conditional
 	case callersTimestamp, !c.Params.DefaultTimestamp && c.kind == server.Cassandra:
 		return rewrite.Timestamp
-	case !c.Sender.Tuned(), !b.Encoded(), b.Values == nil, b.FixedAtPrepare:
+	case !c.Sender.Tuned(), !b.Encoded(), b.Values == nil, b.FixedAtPrepare, b.OneOff:
 		return rewrite.Unprepared
 	case !t.scope.Exact():
 		return rewrite.UnknownRow

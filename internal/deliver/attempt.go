@@ -42,6 +42,10 @@ type sequence struct {
 	suspect *topology.Node
 	// stalls counts the attempts that a stall cut short, which do not count as tries.
 	stalls int
+	// unasked is set once an attempt has failed, and the next is one that the caller did not ask for.
+	unasked bool
+	// cutShort is set if the last attempt had less than the driver's timeout, and so says little about its node.
+	cutShort bool
 }
 
 func (d *delivery) advance(s *sequence) {
@@ -90,6 +94,7 @@ func (d *delivery) run(ctx context.Context, r *transport.Request) transport.Repl
 		}
 		if errors.Is(reply.Err, errStalled) {
 			s.stalls++
+			s.unasked = true
 			s.fallback = s.node
 			d.advance(&s)
 			d.observeRetry(attempt, reply)
@@ -124,6 +129,7 @@ func (d *delivery) follow(s *sequence, r *transport.Request, failed transport.Re
 	} else if failed.FromServer {
 		s.fallback = s.node
 	}
+	s.unasked = !d.hasRetryPolicy()
 	r.Consistency = verdict.Consistency
 	if !verdict.SameNode {
 		d.advance(s)
@@ -137,7 +143,7 @@ func (d *delivery) attempt(ctx context.Context, s *sequence, r *transport.Reques
 		s.node.Load.LastCall.Store(attempt.Start.UnixNano())
 	}
 	s.node.Load.InFlight.Add(1)
-	reply := d.exchangeUnlessStalled(ctx, s, r)
+	reply := d.exchangeInTime(ctx, s, r)
 	s.node.Load.InFlight.Add(-1)
 
 	attempt.End, attempt.Err = attempt.Start.Add(time.Since(attempt.Start)), reply.Err
@@ -145,6 +151,21 @@ func (d *delivery) attempt(ctx context.Context, s *sequence, r *transport.Reques
 		attempt.Rows = reply.Page.Rows
 	}
 	return reply, attempt
+}
+
+// exchangeInTime ends an attempt that the caller did not ask for when gocql's only one would have timed out.
+func (d *delivery) exchangeInTime(ctx context.Context, s *sequence, r *transport.Request) transport.Reply {
+	if !s.unasked || d.timeout <= 0 || d.hasRetryPolicy() {
+		return d.exchangeUnlessStalled(ctx, s, r)
+	}
+	bounded, cancel := context.WithDeadline(ctx, d.request.Start.Add(d.timeout))
+	defer cancel()
+	reply := d.exchangeUnlessStalled(bounded, s, r)
+	if reply.Class == fault.Cancelled && ctx.Err() == nil {
+		s.cutShort = true
+		return transport.Reply{Err: d.driver.ErrTimeout, Class: fault.Broken}
+	}
+	return reply
 }
 
 func (d *delivery) exchange(ctx context.Context, node *topology.Node, r *transport.Request) transport.Reply {

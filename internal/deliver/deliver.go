@@ -25,6 +25,9 @@ type Request struct {
 	// Table is the one table that the request is to, for its breaker. It may be zero.
 	Table Table
 
+	// Start is when the caller began to wait. Unless a retry policy of the caller's
+	// decides, no further attempt lasts past the driver's timeout from then.
+	Start time.Time
 	// Read is set for a read that may be sent again without asking the caller.
 	Read bool
 	// Speculation is nil unless the request may run on several nodes at once.
@@ -110,15 +113,16 @@ type Verdict struct {
 type Sender struct {
 	driver   *transport.Driver
 	topology *topology.Topology
+	timeout  time.Duration
 	budget   *breaker.Budget
 	tables   breaker.Tables
 	private  privateTexts
 	lost     atomic.Bool
 }
 
-// NewSender returns a sender to the nodes of a topology.
-func NewSender(driver *transport.Driver, nodes *topology.Topology) *Sender {
-	return &Sender{driver: driver, topology: nodes, budget: breaker.NewBudget()}
+// NewSender returns a sender to the nodes of a topology. The timeout is the driver's, or zero for none.
+func NewSender(driver *transport.Driver, nodes *topology.Topology, timeout time.Duration) *Sender {
+	return &Sender{driver: driver, topology: nodes, timeout: timeout, budget: breaker.NewBudget()}
 }
 
 // Send sends a request to the best node, and to others as the policies allow. It ends with ctx.

@@ -2,30 +2,39 @@ package deliver
 
 import (
 	"context"
+	"math/rand/v2"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/breaker"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/fault"
+	"github.com/cqlguard/cqlguard/internal/server"
 	"github.com/cqlguard/cqlguard/internal/telemetry"
 	"github.com/cqlguard/cqlguard/internal/topology"
 	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
-// The comment keeps the driver from preparing it, so a probe is one round trip.
-const probeText = "/* cqlguard probe */ SELECT key FROM system.local"
+// The comment keeps the driver from preparing a probe, so it is one round trip.
+const (
+	probeText = "/* cqlguard probe */ SELECT key FROM system.local"
+	// YCQL's system tables come from its master, but a node answers an empty statement itself.
+	ycqlProbeText = "/* cqlguard probe */"
+)
 
 // redialInterval is how often a node without a connection is dialled.
 const redialInterval = time.Second
 
 // Monitor keeps the nodes' breakers, and probes the nodes that are silent or unconnected.
 type Monitor struct {
-	topology *topology.Topology
-	link     transport.Link
-	guard    *check.Guard
-	probes   sync.WaitGroup
+	topology   *topology.Topology
+	link       transport.Link
+	guard      *check.Guard
+	probes     sync.WaitGroup
+	witnessing atomic.Bool
 }
 
 // NewMonitor gives each node the breaker that the guard's policy asks for.
@@ -46,12 +55,7 @@ func (m *Monitor) Run(ctx context.Context) {
 		case <-time.After(max(m.guard.Settings().Breaker.Stall/breaker.TicksPerStall, time.Millisecond)):
 		}
 		m.applySettings()
-		for _, node := range m.topology.Nodes() {
-			// A probe of an unconnected node would fail, and put off the one that counts.
-			if b := node.Breaker.Load(); b != nil && node.Connected() {
-				m.tick(ctx, node, b)
-			}
-		}
+		m.tick(ctx)
 	}
 }
 
@@ -67,12 +71,51 @@ func (m *Monitor) applySettings() {
 	}
 }
 
-func (m *Monitor) tick(ctx context.Context, node *topology.Node, b *breaker.Node) {
-	// Bytes count, and not whole replies, since a large reply can take long to arrive.
-	if node.Load.Heard.Swap(false) {
-		b.Answered()
+// tick looks for stalls. A silent node has stalled only if another answers
+// meanwhile. Otherwise the fault may lie with this process, or with all nodes.
+func (m *Monitor) tick(ctx context.Context) {
+	nodes := m.topology.Nodes()
+	heard := make([]bool, len(nodes))
+	for i, node := range nodes {
+		// Bytes count, and not whole replies, since a large reply can take long to arrive.
+		heard[i] = node.Load.Heard.Swap(false)
 	}
-	if probed := b.Tick(node.Load.InFlight.Load() > 0); probed != nil {
+	anyHeard, needsWitness := slices.Contains(heard, true), false
+	for i, node := range nodes {
+		// A probe of an unconnected node would fail, and put off the one that counts.
+		if b := node.Breaker.Load(); b != nil && node.Connected() {
+			if heard[i] {
+				b.Answered()
+			}
+			m.tickNode(ctx, node, b, anyHeard)
+			needsWitness = needsWitness || b.NeedsWitness()
+		}
+	}
+	if needsWitness {
+		m.probeIdleNode(ctx, nodes)
+	}
+}
+
+// probeIdleNode has one node answer that is not being asked anything else.
+func (m *Monitor) probeIdleNode(ctx context.Context, nodes []*topology.Node) {
+	for _, i := range rand.Perm(len(nodes)) {
+		node := nodes[i]
+		b := node.Breaker.Load()
+		if b == nil || b.NeedsWitness() || !node.Healthy() || node.Load.InFlight.Load() > 0 {
+			continue
+		}
+		if !m.witnessing.Swap(true) {
+			m.probes.Go(func() {
+				defer m.witnessing.Store(false)
+				m.probe(ctx, node, b.Settings().Stall)
+			})
+		}
+		return
+	}
+}
+
+func (m *Monitor) tickNode(ctx context.Context, node *topology.Node, b *breaker.Node, othersAnswer bool) {
+	if probed := b.Tick(node.Load.InFlight.Load() > 0, othersAnswer); probed != nil {
 		m.probes.Go(func() { probed(m.probe(ctx, node, b.Settings().Stall)) })
 	}
 	switch closed, changed := b.Turned(); {
@@ -103,9 +146,13 @@ func (m *Monitor) redial(ctx context.Context) {
 func (m *Monitor) probe(ctx context.Context, node *topology.Node, timeout time.Duration) breaker.Outcome {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	text := probeText
+	if m.topology.Kind() == server.YCQL {
+		text = ycqlProbeText
+	}
 	reply := m.link.Send(ctx, node, &transport.Request{
 		Params:     transport.Params{Consistency: transport.One},
-		Statements: []transport.Statement{{Text: probeText}},
+		Statements: []transport.Statement{{Text: text}},
 	})
 	// A refusal, as for want of permission, shows life as well as a row does.
 	if reply.Err == nil || reply.FromServer && !reply.Class.Transient() {
@@ -129,7 +176,7 @@ func (d *delivery) judgeNode(s *sequence, reply transport.Reply) {
 		if s.suspect != nil && s.suspect != s.node {
 			d.blame(s.suspect)
 		}
-	case reply.Class == fault.Cancelled:
+	case reply.Class == fault.Cancelled, s.cutShort:
 		b.Abandoned()
 	case reply.Class == fault.Broken, reply.Code == fault.CodeOverloaded, reply.Code == fault.CodeBootstrapping:
 		b.Count(breaker.Failure)

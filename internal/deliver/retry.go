@@ -47,7 +47,12 @@ func (d *delivery) retriesUnasked(attempts int, reply transport.Reply) bool {
 	limits := d.request.Guard.Settings().Retries
 	// A read failure, such as too many tombstones, is costly and would happen again.
 	return d.mayReadAgain() && reply.Class.Transient() && reply.Code != fault.CodeReadFailure &&
-		attempts <= limits.Attempts && d.budget.Spend(limits.Budget)
+		attempts <= limits.Attempts && d.hasTimeLeft() && d.budget.Spend(limits.Budget)
+}
+
+// hasTimeLeft reports whether a tenth of the driver's timeout is left for another attempt.
+func (d *delivery) hasTimeLeft() bool {
+	return d.timeout <= 0 || time.Since(d.request.Start) < d.timeout-d.timeout/10
 }
 
 func (d *delivery) mayReadAgain() bool {

@@ -20,8 +20,8 @@ var errBlockUnprepared = errors.New("cqlguard: the driver would send this transa
 // bytesPerValue is a guess at the size of a batch's values.
 const bytesPerValue = 16
 
-// bindCall fills c.Bound, as far as it gets.
-func (s *Session) bindCall(c *Call) error {
+// bindCall fills c.Bound, as far as it gets. With complete set, it waits for all metadata.
+func (s *Session) bindCall(c *Call, complete bool) error {
 	c.open(s)
 	switch driver := s.Cluster.Driver; {
 	case s.Closed():
@@ -43,6 +43,7 @@ func (s *Session) bindCall(c *Call) error {
 	for i := range c.Statements {
 		statement := &c.Statements[i]
 		key := s.planKey(c.settings, statement, c.Batch)
+		key.Complete = complete || c.settings.Rejects
 		// The entries of a batch most often have one text, which is looked up once.
 		var known *plan.Plan
 		if i > 0 && key == lastKey && !c.Bound[i-1].Provisional && c.Bound[i-1].Spread == nil {
@@ -64,9 +65,11 @@ func (s *Session) bindCall(c *Call) error {
 	return nil
 }
 
-// PlanKey returns the key under which the session plans a statement.
+// PlanKey returns the key under which the session plans a statement with all its metadata.
 func (s *Session) PlanKey(statement *plan.Statement, inBatch bool) plan.Key {
-	return s.planKey(s.Guard.Settings(), statement, inBatch)
+	key := s.planKey(s.Guard.Settings(), statement, inBatch)
+	key.Complete = true
+	return key
 }
 
 func (s *Session) planKey(settings *check.Settings, statement *plan.Statement, inBatch bool) plan.Key {
@@ -91,7 +94,7 @@ func (s *Session) Bind(ctx context.Context, key plan.Key, statement *plan.Statem
 func (s *Session) bind(ctx context.Context, key plan.Key, p *plan.Plan, statement *plan.Statement, buffer *plan.Buffer) (b plan.Bound, err error) {
 	for first := true; ; first, p = false, nil {
 		if p == nil {
-			p, err = s.Cluster.Planner.Plan(ctx, key)
+			p, err = s.Cluster.Planner.Plan(ctx, key, s.opened)
 		}
 		if err != nil {
 			return b, err
@@ -104,9 +107,13 @@ func (s *Session) bind(ctx context.Context, key plan.Key, p *plan.Plan, statemen
 		} else {
 			b, err = p.Bind(statement, key.InBatch, buffer)
 		}
-		// A value that does not fit may be meant for a type that has changed since we last looked.
-		if err != nil || b.Misfit == nil || !first || p.Shape.Verify(ctx) {
+		if err != nil || b.Misfit == nil || !first {
 			return b, err
+		}
+		// The value may be meant for a type that has changed. Otherwise the call fails, so waiting costs it nothing.
+		p.Shape.Doubt()
+		if p.Shape.Current(ctx) {
+			return b, nil
 		}
 	}
 }
@@ -120,7 +127,9 @@ func (s *Session) bindTuples(ctx context.Context, key plan.Key, p *plan.Plan, st
 	if err != nil {
 		return plan.Bound{}, err
 	}
-	p, err = s.Cluster.Planner.Plan(ctx, s.PlanKey(&spread.Statement, key.InBatch))
+	spreadKey := s.PlanKey(&spread.Statement, key.InBatch)
+	spreadKey.Complete = key.Complete
+	p, err = s.Cluster.Planner.Plan(ctx, spreadKey, s.opened)
 	if err != nil {
 		return plan.Bound{}, err
 	}

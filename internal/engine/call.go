@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"time"
-
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/plan"
 	"github.com/cqlguard/cqlguard/internal/server"
@@ -15,7 +13,6 @@ type Call struct {
 	Operation
 	Statements []plan.Statement
 
-	start    time.Time
 	buffer   plan.Buffer
 	state    []byte // from which the next page starts; empty if there is none
 	fetching chan fetched
@@ -29,8 +26,7 @@ type Call struct {
 
 // Begin plans, binds, routes and checks a call. Whether or not it fails, the call is ended with Finish.
 func (s *Session) Begin(c *Call) error {
-	c.start = time.Now()
-	err := s.bindCall(c)
+	err := s.bindCall(c, false)
 	c.beginSpan(c.start, len(c.Statements))
 	if err != nil {
 		return err
@@ -50,7 +46,7 @@ func (s *Session) Begin(c *Call) error {
 // Analyse plans and binds a call without running it, for the sake of Partition
 // and Target. It returns the server's error if a statement does not prepare.
 func (s *Session) Analyse(c *Call) error {
-	if err := s.bindCall(c); err != nil {
+	if err := s.bindCall(c, true); err != nil {
 		return err
 	}
 	for i := range c.Bound {

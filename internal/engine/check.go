@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"slices"
 	"time"
 
 	"github.com/cqlguard/cqlguard/guard"
@@ -23,7 +22,7 @@ func (c *Call) check() error {
 	}
 	for i := range c.Bound {
 		b := &c.Bound[i]
-		if c.Route.Known && b.Literals == nil && !b.FixedAtPrepare {
+		if c.Route.Known && !b.KeepsLiteral && !b.FixedAtPrepare {
 			continue
 		}
 		for _, why := range [...]*check.Reason{c.whyUnprepared(b), c.whyUnrouted(b)} {
@@ -114,19 +113,10 @@ func (c *Call) whyUnprepared(b *plan.Bound) *check.Reason {
 	switch {
 	case b.FixedAtPrepare && !c.settings.Disabled(guard.Lifting):
 		return &fixedAtPrepare
-	// Without other literals lifted, the server has yet to accept this one, and its error says more.
-	case b.Literals != nil && keepsBindable(b.Plan):
+	case b.KeepsLiteral:
 		return &keepsLiteral
 	}
 	return nil
-}
-
-// keepsBindable reports whether a text of literals alone keeps one that the
-// caller could bind. Beside the caller's markers, a literal is most often a constant.
-func keepsBindable(p *plan.Plan) bool {
-	return p.Markers == 0 && slices.ContainsFunc(p.Shape.Parsed.Literals, func(term *cql.Term) bool {
-		return term.Kind != cql.Null && term.Kind != cql.TupleTerm && (!term.CassandraOnly || p.Shape.Server == server.Cassandra)
-	})
 }
 
 // whyUnrouted returns nil for a statement that has no one replica to go to, or is about to fail.
@@ -148,7 +138,11 @@ func (c *Call) whyUnrouted(b *plan.Bound) *check.Reason {
 		return nil
 	}
 	for _, r := range part.Partition {
-		if _, certain := r.Choices[0].Value(b.Values); !certain && leavesWork(&r.Choices[0]) {
+		switch _, certain := r.Choices[0].Value(b.Values); {
+		case certain:
+		case s.Server == server.YCQL && (r.Column.Type.Kind == cql.VarInt || r.Column.Type.Kind == cql.Decimal):
+			return &keyUnhashable
+		case leavesWork(&r.Choices[0]):
 			return &keyFromServer
 		}
 	}

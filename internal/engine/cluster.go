@@ -30,7 +30,7 @@ type Spec struct {
 	RoundRobin bool
 	// SkipsWriteDelay is set if requests are sent sooner than the caller's config would send them.
 	SkipsWriteDelay bool
-	// Timeout is the driver's, or zero for none. Planning takes no longer.
+	// Timeout is the driver's, or zero for none.
 	Timeout time.Duration
 }
 
@@ -85,7 +85,7 @@ func (p *Process) Connect(spec Spec, guard *check.Guard) (*Cluster, error) {
 	c.Topology = topology.New(topology.Config{Locality: spec.Locality, Contacts: spec.Contacts, Kind: spec.Tuning.Server}, c)
 	c.Schema = schema.NewCache(c.ctx, c, c.Topology.Kind, spec.Timeout)
 	c.Planner = plan.NewPlanner(plan.Cluster{Driver: c.Driver, Schema: c.Schema, Topology: c.Topology, Describe: c.Describe, Timeout: spec.Timeout})
-	c.Sender = deliver.NewSender(c.Driver, c.Topology)
+	c.Sender = deliver.NewSender(c.Driver, c.Topology, spec.Timeout)
 	c.Collections = collections.NewRewriter(&p.collections, c.Planner, c.Topology, spec.Timeout)
 
 	link, err := spec.Connector.Connect(c, "")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/internal/deliver"
 	"github.com/cqlguard/cqlguard/internal/fault"
+	"github.com/cqlguard/cqlguard/internal/server"
 	"github.com/cqlguard/cqlguard/internal/topology"
 	"github.com/cqlguard/cqlguard/internal/transport"
 )
@@ -29,7 +30,12 @@ func (c *Cluster) askAnyNode(ctx context.Context, r transport.Request) transport
 	if link == nil {
 		return c.Driver.Refuse(c.Driver.ErrNoConnections)
 	}
-	return c.Sender.Send(ctx, link, &deliver.Request{Request: r, Route: topology.Route{Home: true}, Read: true, Speculation: hedge{}, Guard: c.guard})
+	request := &deliver.Request{Request: r, Route: topology.Route{Home: true}, Start: time.Now(), Read: true, Guard: c.guard}
+	// On YCQL every node would pass the same question to the one master.
+	if c.Topology.Kind() != server.YCQL {
+		request.Speculation = hedge{}
+	}
+	return c.Sender.Send(ctx, link, request)
 }
 
 // Select implements schema.Source.

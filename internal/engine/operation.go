@@ -1,15 +1,19 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/changes"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/collections"
+	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/deliver"
 	"github.com/cqlguard/cqlguard/internal/dml"
+	"github.com/cqlguard/cqlguard/internal/fault"
 	"github.com/cqlguard/cqlguard/internal/plan"
 	"github.com/cqlguard/cqlguard/internal/server"
 	"github.com/cqlguard/cqlguard/internal/telemetry"
@@ -31,6 +35,7 @@ type Operation struct {
 
 	session  *Session
 	settings *check.Settings
+	start    time.Time
 	step     step
 	span     *telemetry.Operation // nil if there is no provider
 
@@ -48,7 +53,7 @@ func (s *Session) NewOperation(options Options, bound ...plan.Bound) *Operation 
 }
 
 func (o *Operation) open(s *Session) {
-	o.session, o.settings = s, s.Guard.Settings()
+	o.session, o.settings, o.start = s, s.Guard.Settings(), time.Now()
 	if o.Context == nil {
 		o.Context = context.Background()
 	}
@@ -56,9 +61,8 @@ func (o *Operation) open(s *Session) {
 
 // Run sends the operation under a span of its own, and returns one page.
 func (o *Operation) Run() transport.Reply {
-	start, rows := time.Now(), 0
-	o.beginSpan(start, len(o.Bound))
-	reply := o.firstPage(start)
+	o.beginSpan(o.start, len(o.Bound))
+	reply, rows := o.firstPage(), 0
 	if reply.Err == nil {
 		rows = reply.Page.Rows
 	}
@@ -83,9 +87,12 @@ func (o *Operation) Target() *dml.Statement {
 	return o.Bound[0].Shape.Parts[0]
 }
 
-func (o *Operation) firstPage(start time.Time) transport.Reply {
-	if err := o.awaitServerClock(start); err != nil {
+func (o *Operation) firstPage() transport.Reply {
+	if err := o.awaitServerClock(o.start); err != nil {
 		return o.session.Cluster.Driver.Refuse(err)
+	}
+	if err := o.timedOutPreparing(); err != nil {
+		return transport.Reply{Err: err, Class: fault.Broken, Unprepared: true}
 	}
 	if o.Selects() {
 		return o.sendFirst(nil)
@@ -93,9 +100,24 @@ func (o *Operation) firstPage(start time.Time) transport.Reply {
 	return o.write()
 }
 
+// timedOutPreparing returns the error of a text that no node prepared within the
+// driver's timeout. gocql would have failed by now, unless a retry policy went on.
+func (o *Operation) timedOutPreparing() error {
+	cluster := o.session.Cluster
+	for i := range o.Bound {
+		err := o.Bound[i].Shape.Err
+		if err != nil && errors.Is(err, cluster.Driver.ErrTimeout) && time.Since(o.start) > cluster.spec.Timeout/2 && !o.hasRetryPolicy() {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *Operation) hasRetryPolicy() bool { return o.Caller != nil && o.Caller.HasRetryPolicy() }
+
 func (o *Operation) sendFirst(intercept deliver.Interceptor) transport.Reply {
 	o.first = o.newRequest(o.PageState)
-	o.first.Statements, o.first.Intercept = o.oneStatement[:0], intercept
+	o.first.Statements, o.first.Intercept, o.first.Start = o.oneStatement[:0], intercept, o.start
 	reply := o.send(&o.first)
 	o.Consistency = o.first.Consistency // a retry policy may have changed it
 	return reply
@@ -143,7 +165,7 @@ func (o *Operation) write() (reply transport.Reply) {
 	cluster := o.session.Cluster
 	reply, o.Rewrites = cluster.Collections.Send(collections.Write{
 		Context: o.Context, Keyspace: o.session.Keyspace, Guard: o.session.Guard, Settings: o.settings, Params: &o.Params, Bound: o.Bound,
-		Idempotent: o.Idempotence.Marked(), HasRetryPolicy: o.Caller != nil && o.Caller.HasRetryPolicy(), Sender: (*collectionSender)(o),
+		Idempotent: o.Idempotence.Marked(), HasRetryPolicy: o.hasRetryPolicy(), Sender: (*collectionSender)(o),
 	})
 	for i := range o.Bound {
 		s := o.Bound[i].Shape
@@ -154,11 +176,25 @@ func (o *Operation) write() (reply transport.Reply) {
 			table.Changes.Record()
 		}
 		if s.ChangesSchema {
-			cluster.Schema.Invalidate()
+			o.noteDefinition(s.Parsed)
 			cluster.Topology.Suspect()
 		}
 	}
 	return reply
+}
+
+// noteDefinition tells the schema cache which tables a CREATE, ALTER or DROP may have changed.
+func (o *Operation) noteDefinition(parsed *cql.Statement) {
+	cache := o.session.Cluster.Schema
+	switch {
+	case parsed == nil:
+		cache.Changed("", "")
+	case parsed.Kind == cql.Create, parsed.Definition.Object == cql.TableObject:
+		// A new keyspace or type changes no table, and at worst has a namesake read again.
+		cache.Changed(cmp.Or(parsed.Table.Keyspace, o.session.Keyspace), cmp.Or(parsed.Table.Name, parsed.Definition.Name.Name))
+	default:
+		cache.Changed("", "")
+	}
 }
 
 // collectionSender is an Operation as package collections uses it.

@@ -33,7 +33,7 @@ func (c *Call) First() transport.Reply {
 
 // FetchFirst sends the call, but leaves it to Accept whether the reply is handed over.
 func (c *Call) FetchFirst() transport.Reply {
-	reply := c.firstPage(c.start)
+	reply := c.firstPage()
 	c.awaitClientClock()
 	return reply
 }
@@ -81,7 +81,7 @@ func (c *Call) Next() transport.Reply {
 
 func (c *Call) fetch(state []byte) fetched {
 	start, request := time.Now(), c.newRequest(state)
-	request.LaterPage = true
+	request.LaterPage, request.Start = true, start
 	reply := c.send(&request)
 	return fetched{reply, time.Since(start)}
 }

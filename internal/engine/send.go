@@ -132,10 +132,14 @@ func (c *Cluster) RefusedWhole(refusal transport.Reply) bool {
 func (o *Operation) retireShapes() {
 	ctx, cancel := o.session.Cluster.WithTimeout(o.Context)
 	defer cancel()
+	if o.hasOriginals() {
+		cancel() // the tables are still read, but the caller's own text can go meanwhile
+	}
 	for i := range o.Bound {
 		// A private text was most likely only evicted, and its successor is checked anyway.
 		if s := o.Bound[i].Shape; s.Retire() && (!s.Private() || !o.hasOriginals()) {
 			s.Verify(ctx)
+			o.session.Cluster.Topology.Suspect() // a table that was created again has other tablets
 		}
 	}
 }

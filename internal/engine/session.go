@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cqlguard/cqlguard/internal/check"
+	"github.com/cqlguard/cqlguard/internal/schema"
 	"github.com/cqlguard/cqlguard/internal/telemetry"
 )
 
@@ -14,6 +15,8 @@ type Session struct {
 	Keyspace string
 	Guard    *check.Guard
 
+	// opened is the epoch of the schema in which the session was opened.
+	opened   schema.Epoch
 	defaults atomic.Pointer[Options]
 	closed   atomic.Bool
 	release  func()
@@ -25,7 +28,7 @@ type Session struct {
 // is missing, it returns the driver's error and has called release.
 func (c *Cluster) Open(keyspace string, guard *check.Guard, source *telemetry.Source, release func()) (*Session, error) {
 	c.keyspaces.hold(keyspace)
-	s := &Session{Cluster: c, Keyspace: keyspace, Guard: guard, telemetry: source, release: func() {
+	s := &Session{Cluster: c, Keyspace: keyspace, Guard: guard, opened: c.Schema.Epoch(), telemetry: source, release: func() {
 		c.keyspaces.release(keyspace)
 		release()
 	}}

@@ -21,11 +21,15 @@ type shapeKey struct {
 	keyspace string // empty if the text is qualified
 	text     string
 	describe bool
+	// needed is set if gocql would have to prepare the caller's text too, so that waiting costs nothing.
+	needed bool
 }
 
 // shape returns the shape of a text on those tables. A private text comes with
 // the type that each of its markers must have, which is nil for the caller's own.
 func (pl *Planner) shape(wait *metadataWait, key shapeKey, entries []*schema.Entry, types []*cql.Type) *Shape {
+	needed := key.needed
+	key.needed = false
 	if s, ok := pl.shapes.GetIfPresent(key); ok && s.restsOn(entries) && s.inUse() && !expired(s.expires) {
 		return s
 	}
@@ -44,10 +48,18 @@ func (pl *Planner) shape(wait *metadataWait, key shapeKey, entries []*schema.Ent
 	}
 	// Calls share a request only if they know the same tables.
 	flight := strings.Join(append(fingerprints(entries, false), key.keyspace, key.text), "\x00")
+	ctx := wait.parent
+	if !needed {
+		ctx = wait.optional()
+	}
 	select {
 	case result := <-pl.describing.DoChan(flight, func() (any, error) { return build(), nil }):
-		return result.Val.(*Shape)
-	case <-wait.context().Done():
+		s := result.Val.(*Shape)
+		if s.Description != nil && s.Description.Node != nil {
+			wait.preparedAt = s.Description.Node
+		}
+		return s
+	case <-ctx.Done():
 		s := pl.analyse(key, entries, types != nil)
 		s.Settled = false
 		return s
@@ -98,6 +110,7 @@ func (s *Shape) describe(types []*cql.Type) {
 		s.Description = reply.Description
 		s.Description.Private = s.private
 		s.findIndexKey()
+		s.findDescribedKey()
 	case reply.Err != nil && reply.Class != fault.Permanent:
 		s.expires = time.Now().Add(outagePause)
 	case !s.Private() && reply.Err == nil:
@@ -137,16 +150,38 @@ func (s *Shape) findIndexKey() {
 		name = part.LikelyIndex()
 	}
 	// The server's list also covers a jsonb path, but is missing beside a literal and in protocol 3.
-	for _, i := range d.KeyMarkers {
-		column := &schema.Column{Type: d.Markers[i].Type}
-		s.indexKey = append(s.indexKey, dml.Restriction{Column: column, Choices: []dml.Operand{{Term: s.Parsed.Markers[i]}}})
+	s.routingKey = s.describedKey()
+	if s.routingKey == nil {
+		s.routingKey = part.IndexKey(name)
 	}
-	if s.indexKey == nil {
-		s.indexKey = part.IndexKey(name)
+	if s.routingKey != nil {
+		s.routingTable = s.planner.cluster.Topology.Table(part.Keyspace, name, s.Tables[0].Entry.Replication)
 	}
-	if s.indexKey != nil {
-		s.index = s.planner.cluster.Topology.Table(part.Keyspace, name, s.Tables[0].Entry.Replication)
+}
+
+// primaryOnly places each partition on the first node of the ring alone.
+var primaryOnly = map[string]string{"class": "SimpleStrategy", "replication_factor": "1"}
+
+// findDescribedKey routes a statement whose table has not been read yet as a
+// token-aware gocql does, by the markers that the server names as the partition key.
+func (s *Shape) findDescribedKey() {
+	d, cluster := s.Description, s.planner.cluster
+	if s.Server != server.Cassandra || len(s.Parts) != 1 || s.Tables[0].Entry != nil || schema.IsSystem(d.Keyspace) {
+		return
 	}
+	replication := cluster.Schema.Replication(d.Keyspace)
+	if replication == nil {
+		replication = primaryOnly
+	}
+	s.routingKey, s.routingTable = s.describedKey(), cluster.Topology.Table(d.Keyspace, d.Table, replication)
+}
+
+func (s *Shape) describedKey() (key []dml.Restriction) {
+	for _, i := range s.Description.KeyMarkers {
+		column := &schema.Column{Type: s.Description.Markers[i].Type}
+		key = append(key, dml.Restriction{Column: column, Choices: []dml.Operand{{Term: s.Parsed.Markers[i]}}})
+	}
+	return key
 }
 
 // Derive returns the shape of a private text that cqlguard has composed, or nil
@@ -156,10 +191,10 @@ func (pl *Planner) Derive(ctx context.Context, text string, entries []*schema.En
 	if len(types) > maxMarkers {
 		return nil
 	}
-	wait := &metadataWait{ctx: ctx, timeout: pl.cluster.Timeout}
+	wait := pl.newWait(ctx, true)
 	defer wait.end()
 	verb := len(cql.FirstWord(text))
-	s := pl.shape(wait, shapeKey{text: text[:verb] + pl.tag(entries, true) + text[verb:], describe: true}, entries, types)
+	s := pl.shape(&wait, shapeKey{text: text[:verb] + pl.tag(entries, true) + text[verb:], describe: true}, entries, types)
 	if s.Description == nil || !fits(s.Description.Markers, len(types), types) {
 		return nil
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/schema"
 	"github.com/cqlguard/cqlguard/internal/server"
+	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
 // draft is a plan in the making. It decides what text is sent for the caller's.
@@ -16,6 +17,7 @@ type draft struct {
 	key    Key
 	parsed *cql.Statement
 	kind   server.Kind
+	since  schema.Epoch
 	wait   metadataWait
 	plan   *Plan
 
@@ -24,10 +26,10 @@ type draft struct {
 	literals   []literal       // those that can be lifted
 }
 
-func (pl *Planner) newDraft(ctx context.Context, key Key, parsed *cql.Statement) *draft {
+func (pl *Planner) newDraft(ctx context.Context, key Key, parsed *cql.Statement, since schema.Epoch) *draft {
 	d := &draft{
 		Planner: pl, key: key, parsed: parsed, kind: pl.cluster.Topology.Kind(),
-		wait: metadataWait{ctx: ctx, timeout: pl.cluster.Timeout}, plan: &Plan{Markers: len(parsed.Markers)},
+		since: since, wait: pl.newWait(ctx, key.Complete), plan: &Plan{Markers: len(parsed.Markers)},
 	}
 	if key.Keyspace != "" {
 		d.qualify()
@@ -99,9 +101,7 @@ func (d *draft) complete() *Plan {
 		p.Shape, p.Prepared = d.shapeAsWritten(driverPrepares), driverPrepares
 	default:
 		if !d.lift() {
-			text := d.text(nil, d.tag(d.entries, false))
-			p.Shape = d.shape(&d.wait, shapeKey{text: text, describe: true}, d.entries, nil)
-			p.Prepared = d.worthPreparing(text, func() bool { return d.parsed.Constants() > 0 })
+			d.keepLiterals()
 		}
 	}
 	if p.Shape.TupleMarkers != nil {
@@ -109,7 +109,10 @@ func (d *draft) complete() *Plan {
 			p.markerSpans = append(p.markerSpans, marker.Span)
 		}
 	}
-	p.Provisional = p.Provisional || !p.Shape.Settled
+	if _, hasDeadline := d.wait.parent.Deadline(); hasDeadline {
+		p.PreparedAt = d.wait.preparedAt
+	}
+	p.Provisional = p.Provisional || !p.Shape.Settled || p.PreparedAt != nil
 	if p.Shape.Transient() {
 		p.expires = p.Shape.expires
 	}
@@ -118,17 +121,53 @@ func (d *draft) complete() *Plan {
 }
 
 func (d *draft) shapeAsWritten(describe bool) *Shape {
-	return d.shape(&d.wait, shapeKey{keyspace: d.key.Keyspace, text: d.plan.Qualified, describe: describe}, d.entries, nil)
+	return d.shape(&d.wait, shapeKey{keyspace: d.key.Keyspace, text: d.plan.Qualified, describe: describe, needed: describe}, d.entries, nil)
 }
 
-// worthPreparing spares the server a prepared statement for each one-off text
-// that gocql would have sent without one.
-func (d *draft) worthPreparing(text string, holdsLiterals func() bool) bool {
-	if d.driverPrepares() || d.plan.Markers > 0 || !holdsLiterals() || d.seen.sentBefore(text) {
-		return true
+// batchRepeats is how often an entry of a batch that gocql would not prepare must
+// recur before it is. The driver prepares a batch's texts one after another, on each node.
+const batchRepeats = 64
+
+// repeatsNeeded returns how often the text must have recurred to be worth a prepared statement.
+func (d *draft) repeatsNeeded() int {
+	if d.key.NoValues {
+		return batchRepeats
 	}
-	d.plan.Provisional = true
-	return false
+	return 1
+}
+
+// keepLiterals completes the plan with the caller's literals in the text.
+func (d *draft) keepLiterals() {
+	p, text := d.plan, d.text(nil, d.tag(d.entries, false))
+	if p.Markers == 0 && d.mayGoUnprepared() && d.seen.before(sentText, text) < d.repeatsNeeded() {
+		d.sendUnprepared()
+		return
+	}
+	p.Shape = d.shape(&d.wait, shapeKey{text: text, describe: true, needed: !d.key.NoValues}, d.entries, nil)
+	p.Prepared = true
+}
+
+// mayGoUnprepared reports whether a text without markers may be one of countless,
+// and gives the same result if it is not prepared.
+func (d *draft) mayGoUnprepared() bool {
+	if !d.driverPrepares() {
+		return d.key.NoValues || d.parsed.Constants() > 0
+	}
+	// Through Iter, a conditional write has no columns only if it is prepared.
+	return d.key.Lift && !d.key.InBatch && !d.parsed.Conditional && d.parsed.Constants() > 0
+}
+
+// unpreparedPrefix keeps the driver from preparing a text.
+const unpreparedPrefix = "/**/ "
+
+// sendUnprepared completes the plan of a text that has not recurred. It then takes
+// one round trip, and no room in any cache.
+func (d *draft) sendUnprepared() {
+	p := d.plan
+	p.Shape = d.newShape(d.parsed, d.key.Keyspace, d.entries)
+	p.Shape.Text, p.Shape.Description = unpreparedPrefix+p.Qualified, &transport.Description{}
+	p.Shape.findIndexKey()
+	p.Prepared, p.OneOff, p.Provisional = d.driverPrepares(), true, true
 }
 
 func (d *draft) parts() []*cql.Statement {
@@ -148,12 +187,12 @@ func (d *draft) findTables() (settled bool) {
 		}
 		var entry *schema.Entry
 		if keyspace != "" && !schema.IsSystem(keyspace) {
-			entry = d.cluster.Schema.Cached(keyspace, part.Table.Name)
+			entry = d.cluster.Schema.Known(d.wait.parent, keyspace, part.Table.Name, d.since)
 			if entry == nil {
-				entry = d.cluster.Schema.Lookup(d.wait.context(), keyspace, part.Table.Name)
+				entry = d.cluster.Schema.Lookup(d.wait.optional(), keyspace, part.Table.Name)
 			}
 			settled = settled && entry != nil && !entry.Missing
-			if entry == nil || entry.Table == nil && !entry.Missing {
+			if entry != nil && entry.Table == nil && !entry.Missing {
 				d.cluster.Schema.NoteUntracked()
 			}
 		}

@@ -1,8 +1,10 @@
 package plan
 
 import (
+	"hash/maphash"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
@@ -87,16 +89,12 @@ func (d *draft) lift() bool {
 	if !d.key.Lift || len(d.literals) == 0 || len(d.literals)+p.Markers > maxMarkers || d.key.NoValues && p.Markers > 0 {
 		return false
 	}
+	p.KeepsLiteral = p.Markers == 0 && d.keepsBindable()
 	values, types := d.interleave()
 	text := d.text(d.literals, d.tag(d.entries, true))
-	// Beside markers, a literal is most often a constant such as LIMIT 10, and
-	// then the caller's text is better: every process shares it on the server.
-	if p.Markers > 0 && !d.seen.varies(text, values) {
+	// A constant statement is better sent as it is, since every process then shares it on the server.
+	if d.seen.variants(text, values) < d.repeatsNeeded() || !d.lifted.admit(d.seed, text) {
 		return false
-	}
-	if !d.worthPreparing(text, d.keepsLiterals) {
-		p.Shape = d.shapeAsWritten(false)
-		return true
 	}
 	s := d.shape(&d.wait, shapeKey{text: text, describe: true}, d.entries, types)
 	if s.Description == nil {
@@ -113,23 +111,41 @@ func (d *draft) lift() bool {
 	return true
 }
 
-// keepsLiterals reports whether lifting leaves any constant but null in the text.
-func (d *draft) keepsLiterals() bool { return d.parsed.Constants() > countConstants(d.literals) }
+// keepsBindable reports whether lifting leaves a literal in the text that the caller could bind.
+func (d *draft) keepsBindable() bool {
+	lifted := d.literals
+	for _, term := range d.parsed.Literals {
+		if len(lifted) > 0 && lifted[0].term == term {
+			lifted = lifted[1:]
+		} else if term.Kind != cql.Null && term.Kind != cql.TupleTerm && (!term.CassandraOnly || d.kind == server.Cassandra) {
+			return true
+		}
+	}
+	return false
+}
 
-func countConstants(literals []literal) (n int) {
-	var count func(*cql.Term)
-	count = func(term *cql.Term) {
-		if term.Kind >= cql.String && term.Kind <= cql.DurationTerm {
-			n++
-		}
-		for _, item := range term.Items {
-			count(item)
-		}
+// maxLiftedTexts bounds the prepared statements that lifting adds to each node for one set of connections.
+const maxLiftedTexts = 500
+
+// liftedTexts are the texts that have been lifted, by their hashes.
+type liftedTexts struct {
+	mu     sync.Mutex
+	hashes map[uint64]struct{}
+}
+
+// admit reports whether a text is one of the lifted ones, and makes it one if there is room.
+func (l *liftedTexts) admit(seed maphash.Seed, text string) bool {
+	hash := maphash.String(seed, text)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.hashes == nil {
+		l.hashes = map[uint64]struct{}{}
 	}
-	for _, l := range literals {
-		count(l.term)
+	if len(l.hashes) < maxLiftedTexts {
+		l.hashes[hash] = struct{}{}
 	}
-	return n
+	_, admitted := l.hashes[hash]
+	return admitted
 }
 
 // interleave returns the bytes and type of each literal by its marker in the

@@ -34,8 +34,8 @@ func (b *Bound) Locate(routingKey []byte) (table topology.Table, position int64,
 	}
 	for i, part := range s.Parts {
 		key, table := part.Partition, s.Tables[i].Placement
-		if s.indexKey != nil {
-			key, table = s.indexKey, s.index
+		if s.routingKey != nil {
+			key, table = s.routingKey, s.routingTable
 		}
 		if routingKey == nil {
 			position, known = Position(s.Server, key, b.Values)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cqlguard/cqlguard/internal/schema"
+	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
 // Key is a text with all else that decides its plan.
@@ -21,6 +23,8 @@ type Key struct {
 	Lift bool
 	// Prepare allows a text to be prepared that gocql would not prepare.
 	Prepare bool
+	// Complete is set for a call that waits for all metadata, as one must that a rule may reject.
+	Complete bool
 }
 
 // Plan is what is sent for a caller's text. It is immutable.
@@ -28,6 +32,8 @@ type Plan struct {
 	Shape *Shape
 	// Prepared is set if Shape.Text is what is sent. Otherwise Qualified is.
 	Prepared bool
+	// OneOff is set if that text has not recurred, so that no server keeps it.
+	OneOff bool
 	// Literals has, for each marker of the shape, the bytes of the literal that it
 	// replaces, or nil for a marker of the caller's. It is nil if none was lifted.
 	Literals [][]byte
@@ -44,8 +50,13 @@ type Plan struct {
 	NeedsColumns bool
 	// FixedAtPrepare is set if the text holds a literal, such as 'now', that the server evaluates when it prepares.
 	FixedAtPrepare bool
+	// KeepsLiteral is set if the text has no markers, and one of its literals stays in it although the caller could bind it.
+	KeepsLiteral bool
 	// Provisional is set if the next call may get a better plan, so this one is not kept.
 	Provisional bool
+	// PreparedAt is set for a call with a deadline that has waited for this node to
+	// prepare its text. Any other node would have to prepare it too.
+	PreparedAt *topology.Node
 
 	markerSpans []cql.Span // in the caller's text; set only for a shape with TupleMarkers
 	expires     time.Time  // zero if never
@@ -54,6 +65,8 @@ type Plan struct {
 // Lifts reports whether a marker of the shape stands for a literal of the caller's.
 func (p *Plan) Lifts(marker int) bool { return p.Literals != nil && p.Literals[marker] != nil }
 
-func (p *Plan) holds(ctx context.Context) bool { return p.Shape.Current(ctx) && !expired(p.expires) }
+func (p *Plan) holds(ctx context.Context, since schema.Epoch) bool {
+	return p.Shape.holds(ctx, since) && !expired(p.expires)
+}
 
 func expired(t time.Time) bool { return !t.IsZero() && time.Now().After(t) }

@@ -29,7 +29,7 @@ type Cluster struct {
 	Topology *topology.Topology
 	// Describe prepares a text. Callers share its result, so it takes none of their contexts.
 	Describe func(text string) transport.Reply
-	// Timeout bounds one call's wait for metadata. Zero is no bound.
+	// Timeout is the driver's, or zero for none. A call's wait for metadata is a share of it.
 	Timeout time.Duration
 }
 
@@ -46,6 +46,7 @@ type Planner struct {
 	// The nonce makes a text private, and the versions give it a successor.
 	nonce    string
 	versions [transport.VersionSlots]atomic.Uint32
+	lifted   liftedTexts
 }
 
 // NewPlanner returns a planner with empty caches.
@@ -64,25 +65,31 @@ func NewPlanner(cluster Cluster) *Planner {
 
 func cacheWeight(bytes int) uint32 { return uint32(min(bytes, 1<<30)) }
 
-// Plan returns the plan of a text. It fails only if ctx ends or the statement must be refused.
-func (pl *Planner) Plan(ctx context.Context, key Key) (*Plan, error) {
-	if p, ok := pl.plans.GetIfPresent(key); ok && p.holds(ctx) {
+// Plan returns the plan of a text, for a session that was opened at an epoch of
+// the schema. It fails only if ctx ends or the statement must be refused.
+func (pl *Planner) Plan(ctx context.Context, key Key, since schema.Epoch) (*Plan, error) {
+	if key.Complete {
+		since = schema.Latest
+	}
+	if p, ok := pl.plans.GetIfPresent(key); ok && p.holds(ctx, since) {
 		return p, nil
 	}
-	p, err := pl.build(ctx, key)
+	seen := pl.seen.before(callersText, key.Text)
+	p, err := pl.build(ctx, key, since, seen)
 	if err != nil {
 		return nil, err
 	}
 	// A text is kept from the second time that it is seen, so that one-off texts cost no memory.
-	if pl.seen.before(key.Text) && !p.Provisional {
+	if seen > 0 && !p.Provisional {
 		key.Text = strings.Clone(key.Text)
 		pl.plans.Set(key, p)
 	}
 	return p, nil
 }
 
-func (pl *Planner) build(ctx context.Context, key Key) (*Plan, error) {
-	if p := pl.templates.fill(ctx, key); p != nil {
+// build makes the plan of a text that has been seen that many times before.
+func (pl *Planner) build(ctx context.Context, key Key, since schema.Epoch, seen int) (*Plan, error) {
+	if p := pl.templates.fill(ctx, key, since); p != nil {
 		return p, nil
 	}
 	driver, verb := pl.cluster.Driver, cql.FirstWord(key.Text)
@@ -103,30 +110,12 @@ func (pl *Planner) build(ctx context.Context, key Key) (*Plan, error) {
 	if parsed.Kind == cql.Transaction && key.Prepare {
 		parsed = respellBlock(driver, parsed)
 	}
-	d := pl.newDraft(ctx, key, parsed)
+	d := pl.newDraft(ctx, key, parsed, since)
 	defer d.wait.end()
 	p := d.complete()
 	pl.templates.offer(d, p)
+	if seen >= abridgeAfter && !key.Complete && pl.shapes.WeightedSize() > shapeCacheBytes/2 {
+		p = d.abridged(p)
+	}
 	return p, ctx.Err()
-}
-
-// metadataWait bounds how long one call waits for metadata. Most plans are made
-// without waiting, so its timer starts only when it is needed.
-type metadataWait struct {
-	ctx     context.Context
-	timeout time.Duration
-	cancel  context.CancelFunc
-}
-
-func (w *metadataWait) context() context.Context {
-	if w.cancel == nil && w.timeout > 0 {
-		w.ctx, w.cancel = context.WithTimeout(w.ctx, w.timeout)
-	}
-	return w.ctx
-}
-
-func (w *metadataWait) end() {
-	if w.cancel != nil {
-		w.cancel()
-	}
 }

@@ -2,53 +2,57 @@ package plan
 
 import (
 	"hash/maphash"
+	"math"
 	"sync/atomic"
 )
 
-// seenTexts remembers recent texts by their hashes, in fixed memory. It may
-// forget or mistake one, which costs speed and nothing else.
+// seenTexts counts recent texts by their hashes, in fixed memory. It may forget or
+// mistake one, which costs speed and nothing else.
 type seenTexts struct {
-	seed     maphash.Seed
-	texts    [1 << 14]atomic.Uint32
-	literals [1 << 12]atomic.Uint64
+	seed maphash.Seed
+	// Each slot holds, from the top, 32 bits of a text's hash, 24 of its last literals' hash, and a count.
+	slots [1 << 14]atomic.Uint64
 }
 
-// before records a caller's text, and reports whether it had been seen.
-func (s *seenTexts) before(text string) bool {
-	return s.record(maphash.String(s.seed, text))
-}
+// The kinds of text, which are counted apart.
+const (
+	callersText = iota
+	sentText
+	liftedText
+)
 
-// sentBefore is before for a text that is sent, which may equal the caller's.
-func (s *seenTexts) sentBefore(text string) bool {
-	return s.record(^maphash.String(s.seed, text))
-}
+// before records a text, and returns how often it had been seen.
+func (s *seenTexts) before(kind uint64, text string) int { return s.record(kind, text, 0, true) }
 
-// record has two slots for a hash, so that two texts that alternate cannot keep each other out.
-func (s *seenTexts) record(hash uint64) bool {
-	mark := uint32(hash >> 32)
-	first, second := &s.texts[hash%uint64(len(s.texts))], &s.texts[(hash>>16)%uint64(len(s.texts))]
-	if first.Load() == mark || second.Load() == mark {
-		return true
-	}
-	first.Store(mark)
-	second.Store(mark)
-	return false
-}
-
-// varies reports whether a lifted text has been seen with other literals than these.
-func (s *seenTexts) varies(text string, literals [][]byte) bool {
+// variants records a lifted text, and returns how often its literals have differed from the time before.
+func (s *seenTexts) variants(text string, literals [][]byte) int {
 	var h maphash.Hash
 	h.SetSeed(s.seed)
 	for _, literal := range literals {
 		_, _ = h.Write(literal)
 		_ = h.WriteByte(0)
 	}
-	// A slot holds half of the text's hash above half of the first literals' hash.
-	hash := maphash.String(s.seed, text)
-	slot, mark := &s.literals[hash%uint64(len(s.literals))], hash>>32<<32|h.Sum64()>>32
-	if first := slot.Load(); first>>32 == mark>>32 {
-		return first != mark
+	return s.record(liftedText, text, h.Sum64()>>40, false)
+}
+
+// record has two slots for a text, so that two texts that alternate cannot keep each other out.
+func (s *seenTexts) record(kind uint64, text string, variant uint64, countRepeats bool) int {
+	hash := maphash.String(s.seed, text) + kind*0x9e3779b97f4a7c15
+	mark := hash>>32<<32 | variant<<8
+	slots := [...]*atomic.Uint64{&s.slots[hash%uint64(len(s.slots))], &s.slots[(hash>>16)%uint64(len(s.slots))]}
+	for _, slot := range slots {
+		old := slot.Load()
+		if old>>32 != hash>>32 {
+			continue
+		}
+		count := old & math.MaxUint8
+		if count < math.MaxUint8 && (countRepeats || old-count != mark) {
+			count++
+			slot.Store(mark | count)
+		}
+		return int(count)
 	}
-	slot.Store(mark)
-	return false
+	slots[0].Store(mark)
+	slots[1].Store(mark)
+	return 0
 }

@@ -42,9 +42,10 @@ type Shape struct {
 	// KeyedByTimestamp is set if it may write under a key that tells no more than milliseconds apart.
 	KeyedByTimestamp bool
 
-	// indexKey, if set, is the hashed key of the YCQL index that serves a SELECT.
-	indexKey []dml.Restriction
-	index    topology.Table
+	// routingKey, if set, takes the place of the table's partition key. It is that of
+	// the YCQL index that serves a SELECT, or the server's word for a table that is not known.
+	routingKey   []dml.Restriction
+	routingTable topology.Table
 
 	id      uint64
 	planner *Planner // nil if it was not parsed
@@ -137,13 +138,25 @@ func (s *Shape) inUse() bool {
 
 // Current reports whether the shape still holds. After a change of schema it
 // waits, until ctx ends, to find out.
-func (s *Shape) Current(ctx context.Context) bool {
+func (s *Shape) Current(ctx context.Context) bool { return s.holds(ctx, schema.Latest) }
+
+// holds is Current, but waits only for the changes up to an epoch.
+func (s *Shape) holds(ctx context.Context, since schema.Epoch) bool {
 	for i := range s.Tables {
-		if entry := s.Tables[i].Entry; entry != nil && !entry.Current(ctx) {
+		if entry := s.Tables[i].Entry; entry != nil && !entry.Holds(ctx, since) {
 			return false
 		}
 	}
 	return s.inUse()
+}
+
+// Doubt is called when a value does not fit the shape. Current then reads the tables again, unless that was lately done.
+func (s *Shape) Doubt() {
+	for _, table := range s.Tables {
+		if table.Entry != nil {
+			table.Entry.Doubt()
+		}
+	}
 }
 
 // Verify reads the shape's tables again, and reports whether they are unchanged.

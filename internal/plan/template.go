@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cqlguard/cqlguard/internal/schema"
 	"github.com/cqlguard/cqlguard/internal/server"
 )
 
@@ -47,14 +48,14 @@ func (ts *templates) outline(key Key, skeleton []byte, constants []cql.Term) (*a
 }
 
 // fill returns nil unless a template fits the text, and each constant its type.
-func (ts *templates) fill(ctx context.Context, key Key) *Plan {
+func (ts *templates) fill(ctx context.Context, key Key, since schema.Epoch) *Plan {
 	slot, skeleton, constants := ts.outline(key, make([]byte, 0, 256), make([]cql.Term, 0, 4))
 	if slot == nil {
 		return nil
 	}
 	t, text := slot.Load(), key.Text
 	key.Text = ""
-	if t == nil || t.key != key || !bytes.Equal(t.skeleton, skeleton) || !t.plan.holds(ctx) {
+	if t == nil || t.key != key || !bytes.Equal(t.skeleton, skeleton) || !t.plan.holds(ctx, since) {
 		return nil
 	}
 	literals, next := make([][]byte, len(t.plan.Literals)), 0

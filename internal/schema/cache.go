@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"hash/fnv"
 	"maps"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,9 +21,18 @@ import (
 
 const (
 	cacheBytes = 16 << 20
-	// maxAge is how many ticks an entry is trusted where no change is announced, as on YCQL.
-	maxAge = 30
+	// An entry that is in use is read again after minAge to twice that many ticks, in
+	// case a change went unannounced. On YCQL one server answers all such reads for a whole fleet.
+	minAge = 180
+	// doubtPause is the fewest ticks between two reads of a table for values that do not fit it.
+	doubtPause = 10
 )
+
+// Epoch counts the suspected changes of a cluster's schema.
+type Epoch = uint64
+
+// Latest stands for the epoch of the moment.
+const Latest Epoch = math.MaxUint64
 
 // Cache holds the tables of one cluster, loaded on demand. It is safe for
 // concurrent use. Loads run under the cache's own context, so a caller that
@@ -36,9 +47,11 @@ type Cache struct {
 	keyspaces *otter.Cache[string, keyspaceEntry]
 	loads     singleflight.Group
 
-	epoch   atomic.Uint64 // counts suspected changes
-	ticks   atomic.Uint64
-	version versionWatch
+	epoch atomic.Uint64 // counts suspected changes
+	// required is as in Entry, for the changes that may affect any table.
+	required atomic.Uint64
+	ticks    atomic.Uint64
+	version  versionWatch
 	// evicted is set once the cache has had to forget a table.
 	evicted atomic.Bool
 	// untracked is one more than the epoch of the first NoteUntracked, or zero.
@@ -71,6 +84,12 @@ type Entry struct {
 	epoch    atomic.Uint64
 	due      atomic.Uint64 // the tick from which it is read again
 	failures atomic.Uint64
+	read     atomic.Uint64 // the tick at which it was last read
+	// required is the epoch of the last change to the table that this process made.
+	required  atomic.Uint64
+	doubted   atomic.Bool
+	nextDoubt atomic.Uint64 // the tick from which Doubt counts again
+	checking  atomic.Bool
 }
 
 // NewCache returns an empty cache that loads until ctx ends. Nobody waits for a
@@ -107,37 +126,70 @@ func (c *Cache) limit(ctx context.Context) (context.Context, context.CancelFunc)
 	return context.WithTimeout(ctx, c.timeout)
 }
 
-// Cached returns a table's entry if that takes no wait, and otherwise nil.
-func (c *Cache) Cached(keyspace, table string) *Entry {
-	e, ok := c.entries.GetIfPresent(name{keyspace, table})
-	if ok && !e.Missing && e.epoch.Load() == c.epoch.Load() && e.Current(c.ctx) {
-		return e
+// Epoch returns the present epoch.
+func (c *Cache) Epoch() Epoch { return c.epoch.Load() }
+
+// Known returns a table's entry if it has been read and [Entry.Holds], and otherwise nil.
+func (c *Cache) Known(ctx context.Context, keyspace, table string, since Epoch) *Entry {
+	n := name{keyspace, table}
+	e, ok := c.entries.GetIfPresent(n)
+	if ok && !e.Holds(ctx, since) {
+		e, ok = c.entries.GetIfPresent(n)
+		ok = ok && !e.stale.Load() && !e.outdated(since)
 	}
-	return nil
+	// A table may appear at any moment, but is not looked for on every call.
+	if !ok || e.Missing && (since == Latest || e.epoch.Load() != c.epoch.Load() || e.read.Load() != c.ticks.Load()) {
+		return nil
+	}
+	return e
 }
 
-// Lookup returns a table's entry, or nil if ctx ends first.
+// Lookup returns a table's present entry, or nil if ctx ends first. The table is then still read, for a later call.
 func (c *Cache) Lookup(ctx context.Context, keyspace, table string) *Entry {
-	if e := c.Cached(keyspace, table); e != nil {
+	if e, ok := c.entries.GetIfPresent(name{keyspace, table}); ok && !e.Missing && !e.stale.Load() && !e.outdated(Latest) {
+		e.refreshIfDue()
 		return e
 	}
 	return c.await(ctx, name{strings.Clone(keyspace), strings.Clone(table)})
 }
 
-// Current reports whether e still describes its table. After a suspected
-// change it waits, until ctx ends, to read the table again.
-func (e *Entry) Current(ctx context.Context) bool {
-	c := e.cache
-	if e.stale.Load() {
+// Holds reports whether e may be used by a session that was opened at an epoch.
+//
+// On gocql a session sees the changes from before it was opened, and its own. For
+// those Holds waits, until ctx ends, to read the table again. After any other
+// change it has the table read in the background.
+func (e *Entry) Holds(ctx context.Context, since Epoch) bool {
+	switch {
+	case e.stale.Load():
 		return false
-	}
-	if e.epoch.Load() != c.epoch.Load() {
+	case e.outdated(since):
 		return e.Verify(ctx)
 	}
-	if now, due := c.ticks.Load(), e.due.Load(); now >= due && e.due.CompareAndSwap(due, now+1) {
-		go e.Verify(c.ctx)
-	}
+	e.refreshIfDue()
 	return true
+}
+
+func (e *Entry) outdated(since Epoch) bool {
+	c := e.cache
+	return e.epoch.Load() < max(min(since, c.epoch.Load()), e.required.Load(), c.required.Load()) || since == Latest && e.doubted.Load()
+}
+
+func (e *Entry) refreshIfDue() {
+	c := e.cache
+	due := e.epoch.Load() != c.epoch.Load() || c.ticks.Load() >= e.due.Load() || e.doubted.Load()
+	if due && !e.checking.Swap(true) {
+		go func() {
+			defer e.checking.Store(false)
+			e.Verify(c.ctx)
+		}()
+	}
+}
+
+// Doubt records weak evidence of a change, such as a value that does not fit. It does no I/O.
+func (e *Entry) Doubt() {
+	if now, next := e.cache.ticks.Load(), e.nextDoubt.Load(); now >= next && e.nextDoubt.CompareAndSwap(next, now+doubtPause) {
+		e.doubted.Store(true)
+	}
 }
 
 // Verify reads the table again and reports whether e still describes it.
@@ -167,7 +219,7 @@ func (c *Cache) load(n name, epoch uint64) *Entry {
 	fresh := &Entry{cache: c, name: n}
 	table, err := Load(c.ctx, c.source, c.kind(), n.keyspace, n.table)
 	if table != nil {
-		fresh.Replication, err = LoadReplication(c.ctx, c.source, n.keyspace)
+		fresh.Replication, err = c.replicationAt(n.keyspace, epoch)
 		if err == nil {
 			fresh.Table, fresh.Fingerprint = table, fingerprint(table, fresh.Replication)
 		}
@@ -184,12 +236,17 @@ func (c *Cache) load(n name, epoch uint64) *Entry {
 			fresh.Replaced = old.Replaced || old.Table != nil
 			old.stale.Store(true)
 		default:
-			fresh.Replaced = c.evicted.Load()
+			// The caller's text may have been prepared meanwhile, for a table that has since changed.
+			fresh.Replaced = c.evicted.Load() || epoch != c.epoch.Load()
 		}
-		age := uint64(maxAge)
+		age := minAge + rand.Uint64N(minAge)
 		if err != nil {
-			age = min(age, fresh.failures.Add(1))
+			age = min(age, 1<<min(fresh.failures.Add(1)-1, 10))
+		} else {
+			fresh.failures.Store(0)
 		}
+		fresh.doubted.Store(false)
+		fresh.read.Store(c.ticks.Load())
 		fresh.epoch.Store(epoch)
 		fresh.due.Store(c.ticks.Load() + age)
 		return fresh, otter.WriteOp
@@ -207,8 +264,18 @@ func fingerprint(t *Table, replication map[string]string) string {
 	return strconv.FormatUint(hash.Sum64(), 36)
 }
 
-// Invalidate has each table read again before its next use.
+// Invalidate begins a new epoch, in which each table that is used is read again.
 func (c *Cache) Invalidate() { c.epoch.Add(1) }
+
+// Changed records that this process has changed a table, or any if the name is empty.
+func (c *Cache) Changed(keyspace, table string) {
+	epoch := c.epoch.Add(1)
+	if table == "" {
+		c.required.Store(epoch)
+	} else if e, ok := c.entries.GetIfPresent(name{keyspace, table}); ok {
+		e.required.Store(epoch)
+	}
+}
 
 // NoteUntracked records that the driver may have prepared a text whose tables
 // are not tracked through an Entry. The driver keeps that text's types for as
@@ -225,10 +292,12 @@ func (c *Cache) UntrackedStale() bool {
 	return first != 0 && c.epoch.Load() >= first
 }
 
+const generationTicks = 30
+
 // Generation grows whenever the schema may have changed, and on YCQL, which does not tell, with age.
 func (c *Cache) Generation() uint64 {
 	if c.kind() == server.YCQL {
-		return c.epoch.Load() + c.ticks.Load()/maxAge
+		return c.epoch.Load() + c.ticks.Load()/generationTicks
 	}
 	return c.epoch.Load()
 }
@@ -244,6 +313,19 @@ func (c *Cache) HasKeyspace(ctx context.Context, keyspace string) bool {
 		c.keyspaces.Set(keyspace, keyspaceEntry{now, replication})
 	}
 	return replication != nil
+}
+
+// replicationAt reads a keyspace's replication, unless that has lately been done in this epoch.
+func (c *Cache) replicationAt(keyspace string, epoch Epoch) (map[string]string, error) {
+	now := moment{epoch, c.ticks.Load()}
+	if known, ok := c.keyspaces.GetIfPresent(keyspace); ok && known.seen.epoch == epoch && now.tick < known.seen.tick+minAge {
+		return known.replication, nil
+	}
+	replication, err := LoadReplication(c.ctx, c.source, keyspace)
+	if replication != nil {
+		c.keyspaces.Set(keyspace, keyspaceEntry{now, replication})
+	}
+	return replication, err
 }
 
 // Replication returns a keyspace's replication options as HasKeyspace last read them, or nil.

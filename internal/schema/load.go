@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/server"
 )
@@ -20,13 +22,23 @@ type Source interface {
 func Load(ctx context.Context, source Source, kind server.Kind, keyspace, name string) (*Table, error) {
 	l := loader{source: source, table: &Table{Keyspace: keyspace, Name: name, Columns: map[string]*Column{}}}
 	l.table.NotCassandra = kind != server.Cassandra
-	if err := l.columns(ctx); err != nil || len(l.table.PartitionKey) == 0 {
+	// The three reads go out together, so that they take one round trip.
+	var reads errgroup.Group
+	var indexes []indexRow
+	reads.Go(func() error { return l.columns(ctx) })
+	reads.Go(func() error { return l.options(ctx, kind) })
+	reads.Go(func() (err error) {
+		indexes, err = l.indexes(ctx, kind)
+		return err
+	})
+	if err := reads.Wait(); err != nil || len(l.table.PartitionKey) == 0 {
 		return nil, err
 	}
-	for _, step := range []func(context.Context, server.Kind) error{l.options, l.indexes, l.userTypes} {
-		if err := step(ctx, kind); err != nil {
-			return nil, err
-		}
+	for _, index := range indexes {
+		l.addIndex(index)
+	}
+	if err := l.userTypes(ctx); err != nil {
+		return nil, err
 	}
 	return l.table, nil
 }
@@ -88,25 +100,35 @@ func (l loader) options(ctx context.Context, kind server.Kind) error {
 	return err
 }
 
-func (l loader) indexes(ctx context.Context, kind server.Kind) error {
-	var name string
-	var options map[string]string
-	var unique bool
-	selectors, dest := "index_name, options", []any{&name, &options}
+type indexRow struct {
+	name    string
+	options map[string]string
+	unique  bool
+}
+
+func (l loader) indexes(ctx context.Context, kind server.Kind) (rows []indexRow, err error) {
+	var row indexRow
+	selectors, dest := "index_name, options", []any{&row.name, &row.options}
 	if kind == server.YCQL {
-		selectors, dest = selectors+", is_unique", append(dest, &unique)
+		selectors, dest = selectors+", is_unique", append(dest, &row.unique)
 	}
-	return l.rows(ctx, selectors, "indexes", func(scan func(...any)) {
+	err = l.rows(ctx, selectors, "indexes", func(scan func(...any)) {
+		row = indexRow{}
 		scan(dest...)
-		l.table.HasUniqueIndex = l.table.HasUniqueIndex || unique
-		// YCQL puts the hashed columns in parentheses if there are several.
-		target, hashed := options["target"], 1
-		if inner, rest, _ := strings.Cut(target, ")"); strings.HasPrefix(inner, "(") {
-			target, hashed = inner[1:]+rest, strings.Count(inner, ",")+1
-		}
-		columns := l.targets(target)
-		l.table.Indexes = append(l.table.Indexes, Index{name, columns, min(hashed, len(columns)), l.targets(options["include"])})
+		rows = append(rows, row)
 	})
+	return rows, err
+}
+
+func (l loader) addIndex(row indexRow) {
+	// YCQL puts the hashed columns in parentheses if there are several.
+	target, hashed := row.options["target"], 1
+	if inner, rest, _ := strings.Cut(target, ")"); strings.HasPrefix(inner, "(") {
+		target, hashed = inner[1:]+rest, strings.Count(inner, ",")+1
+	}
+	columns := l.targets(target)
+	l.table.Indexes = append(l.table.Indexes, Index{row.name, columns, min(hashed, len(columns)), l.targets(row.options["include"])})
+	l.table.HasUniqueIndex = l.table.HasUniqueIndex || row.unique
 }
 
 // targets finds the columns in a list such as `keys("M"), j->>'a'`. Cassandra
@@ -130,7 +152,7 @@ func (l loader) targets(list string) []string {
 	return columns
 }
 
-func (l loader) userTypes(ctx context.Context, _ server.Kind) error {
+func (l loader) userTypes(ctx context.Context) error {
 	if !l.table.Uses(cql.UDT) {
 		return nil
 	}

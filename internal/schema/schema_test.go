@@ -147,7 +147,7 @@ func TestAChangeIsSeenWellAfterItsEvent(t *testing.T) {
 		f.wait(5)
 		f.server.define("float")
 		f.wait(1)
-		equal(t, "the old entry is current", old.Current(t.Context()), false)
+		equal(t, "the old entry is current", old.Holds(t.Context(), schema.Latest), false)
 		equal(t, "type", f.typeOfV(), "float")
 		equal(t, "replaced", f.entry().Replaced, true)
 	})

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	ringInterval   = 30 * time.Second
-	tabletInterval = 5 * time.Second
-	// minInterval spaces out refreshes that errors and events ask for.
+	// The ring or the tablets are read again after pollInterval, and up to a quarter more.
+	pollInterval = time.Minute
+	// minInterval spaces out the refreshes that errors and events ask for. It doubles while they keep coming.
 	minInterval = time.Second
 )
 
@@ -208,27 +208,28 @@ func resolve(ctx context.Context, contacts []string) (ips []net.IP) {
 
 // Follow keeps the ring or the tablets fresh until ctx ends.
 func (t *Topology) Follow(ctx context.Context, whole bool) {
-	for failures := 0; ; whole = t.refresh(ctx) {
-		interval := ringInterval
-		if t.Kind() == server.YCQL {
-			interval = tabletInterval
+	for pause := minInterval; ; whole = t.refresh(ctx) {
+		start := time.Now()
+		if !whole {
+			t.Suspect()
 		}
-		if failures++; whole {
-			failures = 0
-		} else {
-			interval = min(interval, time.Duration(failures)*minInterval)
-		}
-		due := time.After(interval)
+		due := time.After(pollInterval + rand.N(pollInterval/4))
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(minInterval):
+		case <-time.After(pause + rand.N(pause/4)):
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-due:
 		case <-t.stale:
+		}
+		// A cluster in trouble gives every client cause to ask again, so each asks less and less.
+		if time.Since(start) < 2*pause {
+			pause = min(2*pause, pollInterval)
+		} else {
+			pause = minInterval
 		}
 	}
 }

@@ -3,6 +3,7 @@ package transport
 import (
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/dml"
+	"github.com/cqlguard/cqlguard/internal/topology"
 )
 
 // Description is what the server says of a prepared statement.
@@ -14,6 +15,8 @@ type Description struct {
 	KeyMarkers      []int
 	Keyspace, Table string
 
+	// Node is where it was prepared.
+	Node *topology.Node
 	// Private is nil unless no other client sends this text.
 	Private *PrivateText
 }

@@ -17,7 +17,7 @@ import (
 type Driver struct {
 	Name string
 	// The driver's own errors, which callers compare with ==.
-	ErrNoConnections, ErrSessionClosed, ErrTooManyStmts, ErrUseStmt error
+	ErrNoConnections, ErrSessionClosed, ErrTooManyStmts, ErrUseStmt, ErrTimeout error
 	// Unsent are its errors for a request that never left, and Unanswered those for one that may have arrived.
 	Unsent, Unanswered []error
 	// PreparedBlocks maps the first word of each block that it prepares to the last words that it accepts.

@@ -22,6 +22,7 @@ var Driver = &transport.Driver{
 	ErrSessionClosed: gocql.ErrSessionClosed,
 	ErrTooManyStmts:  gocql.ErrTooManyStmts,
 	ErrUseStmt:       gocql.ErrUseStmt,
+	ErrTimeout:       gocql.ErrTimeoutNoResponse,
 	Unsent:           []error{gocql.ErrNoConnections, gocql.ErrNoStreams, gocql.ErrSessionClosed},
 	Unanswered:       []error{gocql.ErrTimeoutNoResponse, gocql.ErrConnectionClosed, gocql.ErrTooManyTimeouts},
 	PreparedBlocks:   preparedBlocks,
@@ -78,6 +79,7 @@ func (l *Link) Send(ctx context.Context, node *topology.Node, r *transport.Reque
 	case err == nil:
 		return transport.Reply{Page: page}
 	case a.description != nil:
+		a.description.Node = node
 		return transport.Reply{Description: a.description}
 	case a.callerFailed:
 		return transport.Reply{Err: err, Class: fault.Permanent}

@@ -30,6 +30,7 @@ var Driver = &transport.Driver{
 	ErrSessionClosed: ErrSessionClosed,
 	ErrTooManyStmts:  errors.New("fakelink: too many statements"),
 	ErrUseStmt:       errors.New("fakelink: USE is not supported"),
+	ErrTimeout:       ErrTimeout,
 	Unsent:           []error{ErrNoConnections, ErrSessionClosed},
 	Unanswered:       []error{ErrTimeout, ErrConnectionClosed},
 	PreparedBlocks:   map[string][]string{"begin": {"batch"}},

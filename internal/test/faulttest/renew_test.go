@@ -61,6 +61,7 @@ func TestASlowRequestHoldsUpNoOtherWhileItsTextIsForgotten(t *testing.T) {
 			cluster := standin.New(t, standin.Config{Nodes: 1})
 			must(t, cluster.Exec("CREATE KEYSPACE ks", "CREATE TABLE ks.counters (id int PRIMARY KEY, n counter)"))
 			c := connect(t, cluster.Hosts, cluster.Port)
+			must(t, c.Query("UPDATE ks.counters SET n = n + 1 WHERE id = 2").Exec()) // so that the key is seen to vary
 			must(t, errors.Join(c.Query(increment).Exec(), c.Query(increment).Exec()))
 			if slowOneRenews {
 				cluster.Forget()

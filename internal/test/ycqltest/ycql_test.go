@@ -94,7 +94,8 @@ func TestYCQLPartialIndexStillServesItsReads(t *testing.T) {
 	}
 	// No index can serve a read by the whole primary key, so that one is still lifted.
 	must(t, c.wrapped.Query("SELECT due FROM tickets WHERE id = 7").Exec())
-	testkit.Equal(t, "values of a read by key", len(c.TakeRequests(standin.Read)[0].Values), 1)
+	must(t, c.wrapped.Query("SELECT due FROM tickets WHERE id = 8").Exec())
+	testkit.Equal(t, "values of a read by key", len(c.TakeRequests(standin.Read)[1].Values), 1)
 }
 
 func TestYCQLLiteralsKeepTheirMeaning(t *testing.T) {
