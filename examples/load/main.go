@@ -83,10 +83,7 @@ func run(path string, check bool) error {
 	// The Writer's buffer is bounded, so reading keeps pace with the cluster.
 	progress := mpb.New(mpb.WithOutput(os.Stderr))
 	bar := progress.AddBar(info.Size(), mpb.PrependDecorators(decor.Name(info.Name())), mpb.AppendDecorators(decor.Percentage()))
-	counted, err := bar.ProxyReader(file)
-	if err != nil {
-		return err
-	}
+	counted := bar.ProxyReader(file)
 	start, bad := time.Now(), new(badRows)
 	loaded, err := load(ctx, session, counted, bad)
 	bar.Abort(false)

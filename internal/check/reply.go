@@ -2,11 +2,11 @@ package check
 
 import (
 	"context"
-	"regexp"
 	"time"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/rule"
+	"github.com/cqlguard/cqlguard/internal/warning"
 )
 
 // Reply checks what came back for one request: how long it took and the
@@ -21,44 +21,11 @@ func (g *Guard) Reply(ctx context.Context, plan *Plan, elapsed time.Duration, wa
 	if plan != nil && plan.parsed.Kind.IsDML() {
 		r.measure(about, rule.SlowQuery, int64(elapsed), cause{detail: "the request was slow"})
 	}
-	for _, warning := range warnings {
+	for _, text := range warnings {
+		detail, fix := warning.Describe(text)
 		r.warned = 0
-		r.measure(about, rule.ServerWarning, unbounded, reduce(warning))
+		r.measure(about, rule.ServerWarning, unbounded, cause{detail: detail, fix: fix})
 	}
-}
-
-// warningShapes match from the start of a warning, before any echoed value, and
-// capture only digits or a guardrail's name.
-var warningShapes = []struct {
-	pattern     *regexp.Regexp
-	detail, fix string
-}{
-	{regexp.MustCompile(`^Read (\d+) live rows and (\d+) tombstone cells`), "tombstones: $1 live rows and $2 tombstones read",
-		"delete less from this table, stop binding nulls, or read a narrower slice"},
-	{regexp.MustCompile(`^\d+ nodes scanned up to (\d+) tombstones`), "tombstones: up to $1 read",
-		"delete less from this table, stop binding nulls, or read a narrower slice"},
-	{regexp.MustCompile(`^Batch for \[[\w., ]*\] is of size (\d[\d.]*(?:[KMG]iB)?), exceeding specified threshold of (\d[\d.]*(?:[KMG]iB)?)`),
-		"batch size: $1, above the threshold of $2", rule.BatchSize.Fix},
-	{regexp.MustCompile(`^Unlogged batch covering (\d+) partitions`), "unlogged batch: $1 partitions", rule.BatchPartitions.Fix},
-	{regexp.MustCompile(`^Executing a LOGGED BATCH on`), "logged batch on a table with gc_grace_seconds of 0", "raise gc_grace_seconds, or use an unlogged batch"},
-	{regexp.MustCompile(`^Aggregation query used without partition key`), "aggregation without a partition key",
-		"restrict the partition key, or count with package scan"},
-	{regexp.MustCompile(`^Aggregation query used on multiple partition keys`), "aggregation over several partitions", rule.InPartitions.Fix},
-	{regexp.MustCompile(`^Materialized views are experimental`), "materialized views are experimental", rule.MaterializedView.Fix},
-	{regexp.MustCompile(`^Your replication factor (\d+) for keyspace \w+ is higher than the number of nodes (\d+)`),
-		"replication factor: $1, with $2 nodes", "lower the replication factor, or add nodes"},
-	{regexp.MustCompile(`^Guardrail ([a-z_]+) violated`), "guardrail $1", ""},
-}
-
-// reduce keeps a warning's kind and numbers, since its text can quote keys and values.
-func reduce(warning string) cause {
-	const prefix = "the server warned of "
-	for _, shape := range warningShapes {
-		if match := shape.pattern.FindStringSubmatchIndex(warning); match != nil {
-			return cause{detail: string(shape.pattern.ExpandString([]byte(prefix), shape.detail, warning, match)), fix: shape.fix}
-		}
-	}
-	return cause{detail: prefix + "something that this release does not recognise"}
 }
 
 // Rows checks the rows of one result, raising each rule at most once. It is not

@@ -113,7 +113,7 @@ func (d *delivery) run(ctx context.Context, r *transport.Request) transport.Repl
 			d.observeRetry(attempt, reply)
 		}
 	}
-	if last.Class == fault.Unreachable && d.custom == nil && !d.request.Route.Home {
+	if last.Class == fault.Unreachable && d.custom == nil && !d.request.Route.Home && !d.request.OwnLink {
 		d.lost.Store(true)
 	}
 	return last

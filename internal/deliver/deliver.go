@@ -35,6 +35,8 @@ type Request struct {
 	// HasFallback is set if the sender has other text to send in place of a private one.
 	HasFallback bool
 	LaterPage   bool
+	// OwnLink is set if it goes over other connections than the shared ones.
+	OwnLink bool
 
 	Guard     *check.Guard
 	Span      *telemetry.Operation // may be nil
@@ -146,5 +148,5 @@ func (s *Sender) Send(ctx context.Context, link transport.Link, r *Request) tran
 	return reply
 }
 
-// Lost reports whether the last request found no connection to any node.
+// Lost reports whether the last request found no shared connection to any node.
 func (s *Sender) Lost() bool { return s.lost.Load() }

@@ -56,6 +56,7 @@ func (o *Operation) deliver(r *deliver.Request) transport.Reply {
 		return cluster.Driver.Refuse(err)
 	}
 	defer done()
+	r.OwnLink = true
 	return cluster.Sender.Send(o.Context, link, r)
 }
 

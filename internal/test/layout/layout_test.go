@@ -14,7 +14,7 @@ const module = "github.com/cqlguard/cqlguard/"
 var layers = []string{
 	"internal/server internal/changes internal/cql internal/socket internal/identity internal/callsite internal/ledger",
 	"internal/baseline internal/convert internal/rule internal/schema",
-	"guard internal/dml internal/ddl",
+	"guard internal/warning internal/dml internal/ddl",
 	"internal/fault internal/route internal/weigh internal/rewrite internal/telemetry internal/breaker",
 	"internal/topology internal/check driver/internal/codec driver/yugabyte/internal/codec",
 	"internal/transport internal/ranges",

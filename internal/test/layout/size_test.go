@@ -11,9 +11,6 @@ import (
 
 const maxPackageLines = 2000
 
-// awaitsSplit is over the limit, and is not checked until it has been split.
-const awaitsSplit = "internal/check"
-
 func TestNoInternalPackageOutgrowsOneReading(t *testing.T) {
 	root, lines := os.DirFS("../../.."), map[string]int{}
 	err := fs.WalkDir(root, ".", func(name string, _ fs.DirEntry, err error) error {
@@ -34,7 +31,7 @@ func TestNoInternalPackageOutgrowsOneReading(t *testing.T) {
 		t.Fatalf("counted %v: %v", lines, err)
 	}
 	for dir, count := range lines {
-		if count > maxPackageLines && dir != awaitsSplit {
+		if count > maxPackageLines {
 			t.Errorf("%s has %d lines without its tests; split it to stay within %d", dir, count, maxPackageLines)
 		}
 	}

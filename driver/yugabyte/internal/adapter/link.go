@@ -115,7 +115,7 @@ func (a *attempt) run(session *gocql.Session) (page *transport.Page, err error) 
 	}
 	// Only this call gives a batch's rows. Without destinations, it scans only a row that has [applied] alone.
 	applied, iter, err := session.ExecuteBatchCAS(a.batch(session))
-	if errors.Is(err, gocql.ErrNotFound) {
+	if errors.Is(err, gocql.ErrNotFound) && !a.callerFailed {
 		return new(transport.Page), nil // it ran, and had no condition
 	}
 	if err != nil {
