@@ -90,7 +90,7 @@ func TestWhatIsSentForAText(t *testing.T) {
 			fakelink.Run(t, test.config, func(t *testing.T, c *fakelink.Cluster) {
 				c.Warm(test.text, test.values...)
 				sent := c.Send(c.Query(strings.ReplaceAll(test.text, "%d", "7"), test.values...))
-				if got := untagged(sent); got != test.want {
+				if got := strings.TrimPrefix(untagged(sent), "/**/ "); got != test.want {
 					t.Errorf("sent %q, want %q", got, test.want)
 				}
 				wantValues(t, sent, test.wantValues...)
@@ -161,7 +161,7 @@ func TestALiftedTextThatDoesNotPrepareIsTriedAgainLater(t *testing.T) {
 			const text = "SELECT v FROM t WHERE k = %d"
 			c.Script(fakelink.Describe, func(*fakelink.Request) transport.Reply { return fakelink.Fail(code, "not now") })
 			c.Warm(text)
-			if sent := c.Send(c.Query(fmt.Sprintf(text, 1))); untagged(sent) != "SELECT v FROM ks.t WHERE k = 1" {
+			if sent := c.Send(c.Query(fmt.Sprintf(text, 1))); untagged(sent) != "/**/ SELECT v FROM ks.t WHERE k = 1" {
 				t.Errorf("sent %s", sent.Text())
 			}
 			c.Script(fakelink.Describe, nil)
