@@ -49,14 +49,15 @@ func newFields(t reflect.Type) *Fields {
 		tag := declared.Tag.Get("cql")
 		name, options, _ := strings.Cut(tag, ",")
 		field := &Field{GoName: declared.Name, name: name, path: declared.Index}
-		if name != "-" && (declared.IsExported() || len(declared.Index) == 1) {
+		own := !withinTagged(t, declared.Index)
+		if own && name != "-" && (declared.IsExported() || len(declared.Index) == 1) {
 			fields.all = append(fields.all, field)
 		}
 		if !declared.IsExported() {
 			continue
 		}
 		byGoName[declared.Name] = field
-		if name != "" && name != "-" {
+		if own && name != "" && name != "-" {
 			added := *field
 			added.Overlooked, added.omitEmpty = true, slices.Contains(strings.Split(options, ","), "omitempty")
 			fields.byName[name] = &added
@@ -68,6 +69,18 @@ func newFields(t reflect.Type) *Fields {
 	maps.Copy(fields.byName, byGoName)
 	maps.Copy(fields.byName, byWholeTag)
 	return fields
+}
+
+// withinTagged reports whether a field is promoted from an embedded struct that has
+// a tag. Such a struct is a nested UDT, or is left out, and its fields go with it.
+func withinTagged(t reflect.Type, path []int) bool {
+	for depth := 1; depth < len(path); depth++ {
+		name, _, _ := strings.Cut(t.FieldByIndex(path[:depth]).Tag.Get("cql"), ",")
+		if name != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // Named returns the field that holds a UDT's field, or nil.
@@ -87,13 +100,18 @@ func (f *Fields) Untagged(name string) *Field {
 func (f *Fields) Stray(v reflect.Value, names []string) *Field {
 	for _, field := range f.all {
 		paired := slices.ContainsFunc(names, func(name string) bool {
-			return f.byName[name] != nil && slices.Equal(f.byName[name].path, field.path)
+			return f.byName[name] != nil && f.byName[name].holds(field)
 		})
 		if field.name != "" && !paired && !field.IsZero(v) {
 			return field
 		}
 	}
 	return nil
+}
+
+// holds reports whether other is this field or is promoted from it.
+func (f *Field) holds(other *Field) bool {
+	return len(f.path) <= len(other.path) && slices.Equal(f.path, other.path[:len(f.path)])
 }
 
 // Value returns the field of the struct v, or nil if it lies behind a nil pointer,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cqlguard/cqlguard/internal/convert"
 	"github.com/cqlguard/cqlguard/internal/cql"
+	"github.com/cqlguard/cqlguard/internal/fault"
 )
 
 // A Go value may have more fields than a UDT, or fewer, as it does while a type
@@ -127,10 +128,14 @@ func decodeUDT(info gocql.UDTTypeInfo, data []byte, target reflect.Value) error 
 // place. Here the rest are handed over as null, unless dest has nothing to clear.
 func decodeByUnmarshaler(info gocql.UDTTypeInfo, data []byte, dest gocql.UDTUnmarshaler) error {
 	target := reflect.Indirect(reflect.ValueOf(dest))
-	wasZero := target.IsZero()
+	wasEmpty := target.IsZero() || (target.Kind() == reflect.Map || target.Kind() == reflect.Slice) && target.Len() == 0
 	for _, field := range info.Elements {
-		if len(data) == 0 && wasZero {
-			break
+		if len(data) == 0 {
+			if !wasEmpty {
+				// The driver makes no such call, so dest may not know the field or expect a null.
+				_ = clearField(dest, field)
+			}
+			continue
 		}
 		element, rest, ok := cql.NextField(data)
 		if !ok {
@@ -142,6 +147,11 @@ func decodeByUnmarshaler(info gocql.UDTTypeInfo, data []byte, dest gocql.UDTUnma
 		data = rest
 	}
 	return nil
+}
+
+func clearField(dest gocql.UDTUnmarshaler, field gocql.UDTField) (err error) {
+	defer fault.Recover(&err)
+	return dest.UnmarshalUDT(field.Name, field.Type, nil)
 }
 
 func decodeUDTMap(info gocql.UDTTypeInfo, data []byte, dest *map[string]any) error {
@@ -187,11 +197,15 @@ func decodeStruct(info gocql.UDTTypeInfo, data []byte, target reflect.Value) err
 			}
 			continue
 		}
+		toZero := ended || element == nil && field.Overlooked
+		if toZero && field.IsZero(target) {
+			continue
+		}
 		dest, ok := field.Target(target)
 		if !ok {
 			return refuse(target, info, "its field %s lies behind a nil pointer that is not exported", field.GoName)
 		}
-		if ended || element == nil && field.Overlooked {
+		if toZero {
 			dest.SetZero()
 			continue
 		}
