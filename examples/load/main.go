@@ -73,6 +73,8 @@ func run(path string, check bool) error {
 	defer session.Close()
 	for _, ddl := range []string{
 		"CREATE KEYSPACE IF NOT EXISTS example WITH replication = {'class': 'SimpleStrategy', 'replication_factor': 1}",
+		// The table holds one file. For readings that keep coming, add the day to the partition key.
+		//cqlguard:exempt unbounded-partition
 		"CREATE TABLE IF NOT EXISTS example.readings (sensor text, time timestamp, celsius double, PRIMARY KEY (sensor, time))",
 	} {
 		if err := session.Query(ddl).WithContext(ctx).Exec(); err != nil {

@@ -13,8 +13,12 @@ import (
 var schema = []string{
 	"CREATE TYPE IF NOT EXISTS address (street text, city text)",
 	"CREATE TABLE IF NOT EXISTS users (name text PRIMARY KEY, home frozen<address>)",
+	// Notes are written by hand and kept until they are deleted, so an author's stay few.
+	//cqlguard:exempt unbounded-partition
 	`CREATE TABLE IF NOT EXISTS notes (author text, id timeuuid, body text, tags set<text>, PRIMARY KEY (author, id))
 	 WITH CLUSTERING ORDER BY (id DESC)`,
+	// The rows are small. A tag that could reach 100,000 notes would need the month in its key.
+	//cqlguard:exempt unbounded-partition
 	`CREATE TABLE IF NOT EXISTS notes_by_tag (tag text, id timeuuid, author text, PRIMARY KEY (tag, id))
 	 WITH CLUSTERING ORDER BY (id DESC)`,
 }
