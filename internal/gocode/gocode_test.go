@@ -68,6 +68,23 @@ func TestYugabytesDriverImpliesYCQL(t *testing.T) {
 	testkit.Equal(t, "findings if no server is named", len(gocode.Check(linter, pkg).Findings), 0)
 }
 
+func TestWhatAFindingSays(t *testing.T) {
+	driver, err := typeCheck("github.com/gocql/gocql", apache, nil)
+	testkit.Must(t, err)
+	for args, want := range map[string]string{
+		`"SELECT name FORM users"`:                             "expected FROM, near users",
+		`"SELECT name FROM users WHERE id = $1", 1`:            "write a marker as ? or :name",
+		`"SELECT name FROM users WHERE id IN (?)", []string{}`: "write IN ? without parentheses",
+	} {
+		pkg, err := typeCheck("p", `package p; import "gocql"; func f(s *gocql.Session) { s.Query(`+args+`) }`, driver.Types)
+		testkit.Must(t, err)
+		findings := gocode.Check(newLinter(t), pkg).Findings
+		if len(findings) != 1 || !strings.Contains(findings[0].Message+findings[0].Fix, want) {
+			t.Errorf("%s: got %v, want %q", args, findings, want)
+		}
+	}
+}
+
 // apache declares the part of the Apache driver's API that differs from gocql's,
 // since the module does not depend on it.
 const apache = `package gocql

@@ -90,7 +90,8 @@ func (r *reader) take(token, next string) string {
 	case inName && !quoted:
 		// At the end of the text it may bring further clauses.
 		r.anyTable, r.opaque, token = true, r.opaque || next == "", "table_"
-	case quoted || token[0] != '"' && r.atValue():
+	// Double quotes make a name, but after = they are meant for a string, as %q writes one.
+	case quoted || r.atValue() && (token[0] != '"' || r.previous == "=" && !isSign(next)):
 		for _, e := range holes {
 			r.values = append(r.values, valueHole{e, quoted, isSign(r.previous) || isSign(next)})
 		}

@@ -127,7 +127,7 @@ func (c *checker) statement(s statement) {
 	}
 	c.injection(s, key)
 	if s.err != nil && s.whole {
-		c.report(s.at, s.source.Pos(), key, lint.SyntaxProblems(s.cql+"\n", s.err)...)
+		c.report(s.at, s.source.Pos(), key, s.syntaxProblems()...)
 	}
 	if s.parsed == nil || s.opaque {
 		return
@@ -152,6 +152,20 @@ func (c *checker) statement(s statement) {
 			c.scan(call, outcome, key)
 		}
 	}
+}
+
+var leadingWord = regexp.MustCompile(`^[a-zA-Z]\w*`)
+
+// syntaxProblems names the word at fault, since a finding points only at the start of the text.
+func (s statement) syntaxProblems() []lint.Problem {
+	text := s.cql + "\n"
+	problems := lint.SyntaxProblems(text, s.err)
+	for i, p := range problems {
+		if word := leadingWord.FindString(text[p.Span.Start:]); word != "" {
+			problems[i].Message += ", near " + word
+		}
+	}
+	return problems
 }
 
 func (c *checker) injection(s statement, key string) {

@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"go/types"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -127,7 +128,10 @@ func (c *checker) spellValue(t *text, name, value ast.Expr, zero bool) {
 	}
 }
 
-var verb = regexp.MustCompile(`%[^a-zA-Z%]*[a-zA-Z%]`)
+var (
+	verb          = regexp.MustCompile(`%[^a-zA-Z%]*[a-zA-Z%]`)
+	argumentIndex = regexp.MustCompile(`\[(\d+)\]`)
+)
 
 func (c *checker) spellFormat(t *text, call *ast.CallExpr) {
 	pattern := c.Info.Types[call.Args[0]].Value
@@ -137,32 +141,45 @@ func (c *checker) spellFormat(t *text, call *ast.CallExpr) {
 	}
 	format, args := strings.ReplaceAll(constant.StringVal(pattern), hole, " "), call.Args[1:]
 	verbs := verb.FindAllStringIndex(format, -1)
-	used := 0
-	for _, at := range verbs {
-		if strings.ContainsAny(format[at[0]:at[1]], "[*") {
-			t.addHole(call)
-			return
-		}
-		if format[at[1]-1] != '%' {
-			used++
-		}
-	}
-	if used != len(args) {
+	operands, ok := operandsOf(format, verbs, args)
+	if !ok {
 		t.addHole(call)
 		return
 	}
 	done := 0
-	for _, at := range verbs {
+	for i, at := range verbs {
 		t.WriteString(format[done:at[0]])
 		done = at[1]
-		if format[done-1] == '%' {
+		if operands[i] == nil {
 			t.WriteString("%")
 			continue
 		}
-		c.spellOperand(t, format[at[0]:done], args[0])
-		args = args[1:]
+		c.spellOperand(t, argumentIndex.ReplaceAllString(format[at[0]:done], ""), operands[i])
 	}
 	t.WriteString(format[done:])
+}
+
+// operandsOf returns the argument of each verb, or nil for %%. It reports false
+// if the verbs and arguments do not pair up.
+func operandsOf(format string, verbs [][]int, args []ast.Expr) ([]ast.Expr, bool) {
+	operands := make([]ast.Expr, len(verbs))
+	next, indexed := 0, false
+	for i, at := range verbs {
+		spec := format[at[0]:at[1]]
+		if strings.HasSuffix(spec, "%") {
+			continue
+		}
+		if index := argumentIndex.FindStringSubmatch(spec); index != nil {
+			n, _ := strconv.Atoi(index[1]) // too large a number fails the check below
+			next, indexed = n-1, true
+		}
+		if strings.Contains(spec, "*") || next < 0 || next >= len(args) {
+			return nil, false
+		}
+		operands[i] = args[next]
+		next++
+	}
+	return operands, indexed || next == len(args)
 }
 
 func (c *checker) spellOperand(t *text, verb string, arg ast.Expr) {

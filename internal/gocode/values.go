@@ -3,6 +3,7 @@ package gocode
 import (
 	"fmt"
 	"go/types"
+	"regexp"
 	"slices"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
@@ -17,6 +18,8 @@ func mistake(name, fix, format string, args ...any) lint.Problem {
 func (c *checker) spellType(t types.Type) string {
 	return types.TypeString(types.Default(t), func(pkg *types.Package) string { return pkg.Name() })
 }
+
+var inParentheses = regexp.MustCompile(`(?i)\bin\s*\(\s*$`)
 
 // bind checks a list of values against the statement's markers.
 func (c *checker) bind(b binding, parsed *cql.Statement, markers []refusal.Slot, key string) {
@@ -39,7 +42,11 @@ func (c *checker) bind(b binding, parsed *cql.Statement, markers []refusal.Slot,
 	}
 	for i, slot := range markers {
 		if t := c.Info.TypeOf(b.values[i]); !Fits(t, slot.Type) {
-			c.report(b.at, b.values[i].Pos(), key, mistake(lint.TypeMismatch, goTypeFix(slot.Type),
+			fix := goTypeFix(slot.Type)
+			if _, isSlice := t.Underlying().(*types.Slice); isSlice && inParentheses.MatchString(parsed.Text[:parsed.Markers[i].Span.Start]) {
+				fix = "to bind a slice, write IN ? without parentheses"
+			}
+			c.report(b.at, b.values[i].Pos(), key, mistake(lint.TypeMismatch, fix,
 				"%s takes %s, which a Go %s cannot be bound to", slot.Name, refusal.Spell(slot.Type), c.spellType(t)))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -193,11 +194,24 @@ func SyntaxProblems(text string, err error) []Problem {
 	}
 	p := Problem{Rule: Syntax, Severity: Error, Message: syntax.Message, Span: cql.Span{Start: syntax.Offset}}
 	// It may be invisible, or look like one that is allowed.
-	if c, size := utf8.DecodeRuneInString(text[syntax.Offset:]); size > 1 || size == 1 && unicode.IsControl(c) {
+	c, size := utf8.DecodeRuneInString(text[syntax.Offset:])
+	switch {
+	case size > 1 || size == 1 && unicode.IsControl(c):
 		p.Message += fmt.Sprintf(": %U", c)
 		p.Fix = "outside quotes, use only ASCII; text pasted from a document often has no-break spaces or curly quotes"
+	case borrowed[c] != "" && !strings.HasPrefix(text[syntax.Offset:], "$$"):
+		p.Message += fmt.Sprintf(": %c", c)
+		p.Fix = borrowed[c]
 	}
 	return []Problem{p}
+}
+
+// borrowed gives the CQL for characters that come from other databases' SQL.
+var borrowed = map[rune]string{
+	'$': "write a marker as ? or :name",
+	'@': "write a marker as ? or :name",
+	'#': "start a comment with --",
+	'`': "put a name in double quotes",
 }
 
 var assignedName, leadingInteger = regexp.MustCompile(`(\w+)\s*=\s*(\w+)\s+$`), regexp.MustCompile(`^\d+\b`)

@@ -45,8 +45,10 @@ func (r *reviewer) outermost(column cql.ColumnDefinition) {
 	case isField && t.Kind == cql.Counter:
 		r.refuse(column.Span, "use bigint", "a type cannot hold the counter %s", column.Name)
 	case t.Kind != cql.UDT || t.Frozen:
-	case isField, r.Kind == cql.Create && slices.ContainsFunc(udt.Args, cql.Type.MultiCell):
-		r.refuse(column.Span, "write frozen<"+t.Name+">", "%s must be frozen here", t.Name)
+	case isField:
+		r.refuse(column.Span, "write frozen<"+t.Name+">", "%s must be frozen inside another type", t.Name)
+	case r.Kind == cql.Create && slices.ContainsFunc(udt.Args, cql.Type.MultiCell):
+		r.refuse(column.Span, "write frozen<"+t.Name+">", "%s must be frozen, since it holds a collection that is not", t.Name)
 	}
 }
 

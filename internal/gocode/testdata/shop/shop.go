@@ -127,3 +127,11 @@ func exemptions(s *gocql.Session) {
 	//cqlguard:exempt injection
 	s.Query(listAll) // want full-scan
 }
+
+func formatted(s *gocql.Session, id string) {
+	s.Query(fmt.Sprintf(`SELECT name FROM %[2]s WHERE id = %[1]s`, id, "users"))          // want injection
+	s.Query(fmt.Sprintf(`SELECT %[1]s, %[1]s FROM %s WHERE id = ?`, "nmae", "users"), id) // want refused
+	s.Query(fmt.Sprintf(`SELECT name FROM users WHERE id = %q`, id))                      // want injection
+	s.Query(fmt.Sprintf(`UPDATE users SET %[1]q = %[1]q + ? WHERE id = ?`, id), 1, id)
+	s.Query(fmt.Sprintf(`SELECT name FROM users WHERE id = %[2]s`, id))
+}
