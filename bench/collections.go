@@ -154,7 +154,8 @@ func (c *cart) set(e edit, version int) []string {
 
 // next returns the value before and after one more edit.
 func (c *cart) next(e edit) (old, value any) {
-	if c.version++; e.column == "s" {
+	c.version++
+	if e.column == "s" {
 		return c.set(e, c.version-1), c.set(e, c.version)
 	}
 	for _, version := range []int{c.version - 1, c.version} {

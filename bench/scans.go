@@ -130,7 +130,8 @@ func (b *bench) scanForms(session *driver.Session) []contestant {
 	loop := func(name string, read func(*scan.Row) error) contestant {
 		return expecting(*scanRows, "scan.Rows with "+name, func() (n int, _ error) {
 			for row, err := range scan.Rows(b.ctx, session, "events", scan.Config{}) {
-				if n++; err == nil {
+				n++
+				if err == nil {
 					err = read(row)
 				}
 				if err != nil {

@@ -136,7 +136,8 @@ func (s *soaker) open() error {
 		}
 	}
 	s.config.Keyspace = "soak"
-	if s.session, err = s.config.CreateSession(); err != nil {
+	s.session, err = s.config.CreateSession()
+	if err != nil {
 		return err
 	}
 	return s.load()

@@ -113,7 +113,8 @@ func mistake(node *yaml.Node, key string, err error) *PolicyError {
 }
 
 func (d *decoder) decode(node *yaml.Node, key string, out reflect.Value) *PolicyError {
-	if d.nodes++; d.nodes > maxNodes {
+	d.nodes++
+	if d.nodes > maxNodes {
 		return mistake(node, "", errors.New("the file holds too many settings"))
 	}
 	if node.Kind == yaml.AliasNode {
@@ -228,7 +229,8 @@ func (d *decoder) setting(node *yaml.Node, key string, out *Setting) *PolicyErro
 		return err
 	}
 	var err *PolicyError
-	if out.Warn, err = d.limit(name, subkey(key, "warn"), limits.Warn); err == nil {
+	out.Warn, err = d.limit(name, subkey(key, "warn"), limits.Warn)
+	if err == nil {
 		out.Reject, err = d.limit(name, subkey(key, "reject"), limits.Reject)
 	}
 	return err

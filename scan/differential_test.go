@@ -193,7 +193,8 @@ func TestAgainstGocql(t *testing.T) {
 			want, read := lines(t, plain.Query(text).Iter()), 0
 			iter := session.Query(text).Iter()
 			for inPage := 0; iter.MapScan(map[string]any{}); {
-				if read, inPage = read+1, inPage+1; inPage < iter.NumRows() {
+				read, inPage = read+1, inPage+1
+				if inPage < iter.NumRows() {
 					if iter.WillSwitchPage() {
 						t.Fatalf("%s: the page ends at row %d of %d", text, inPage, iter.NumRows())
 					}
@@ -203,7 +204,8 @@ func TestAgainstGocql(t *testing.T) {
 				if inPage > pageSize || iter.WillSwitchPage() != (len(state) > 0) || len(state) == 0 && read < len(want) {
 					t.Fatalf("%s: after row %d of %d, a page of %d rows has the state %x", text, read, len(want), inPage, state)
 				}
-				if inPage = 0; len(state) > 0 {
+				inPage = 0
+				if len(state) > 0 {
 					same(t, text, lines(t, plain.Query(text).PageSize(4).PageState(state).Iter()), want[read:min(read+4, len(want))])
 				}
 			}
@@ -236,7 +238,8 @@ func TestAgainstGocql(t *testing.T) {
 						t.Fatal(err)
 					}
 					values, err := row.Map()
-					if got = append(got, withoutZeros(values)); err != nil {
+					got = append(got, withoutZeros(values))
+					if err != nil {
 						t.Fatal(err)
 					}
 				}
@@ -309,7 +312,8 @@ func TestAgainstGocql(t *testing.T) {
 	t.Run("a column is added in mid-scan", func(t *testing.T) {
 		iter, rows, added := session.Query("SELECT * FROM skewed").Iter(), 0, false
 		for row := map[string]any{}; iter.MapScan(row); row = map[string]any{} {
-			if rows++; rows == 300 {
+			rows++
+			if rows == 300 {
 				testkit.Exec(t, plain, "ALTER TABLE skewed ADD a int")
 			}
 			_, has := row["a"]

@@ -39,7 +39,8 @@ const allIDs = "SELECT id FROM items"
 type rowCounter struct{ rows, failures int }
 
 func (c *rowCounter) ObserveQuery(_ context.Context, q driver.ObservedQuery) {
-	if c.rows += q.Rows; q.Err != nil || q.Statement != allIDs || q.Host == nil {
+	c.rows += q.Rows
+	if q.Err != nil || q.Statement != allIDs || q.Host == nil {
 		c.failures++
 	}
 }

@@ -72,7 +72,8 @@ func TestAKilledScanResumes(t *testing.T) {
 	var before []int
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		id, _ := strconv.Atoi(lines.Text())
-		if before = append(before, id); len(before) >= rowCount/4 && savedRows(t, path) > 0 {
+		before = append(before, id)
+		if len(before) >= rowCount/4 && savedRows(t, path) > 0 {
 			_ = child.Process.Kill() // again for each line that was on its way
 		}
 	}

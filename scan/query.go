@@ -65,7 +65,8 @@ func (q *query) prepare(ctx context.Context, session Session, table string) erro
 	if err != nil {
 		return err
 	}
-	if q.source, err = tablescan.New(s, parsed, entry, q.Values, *s.Defaults()); err != nil {
+	q.source, err = tablescan.New(s, parsed, entry, q.Values, *s.Defaults())
+	if err != nil {
 		return err
 	}
 	if shard, ok := q.source.Space().Shard(q.Shard, q.Shards); ok {

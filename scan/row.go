@@ -93,7 +93,8 @@ func fieldsFor(t reflect.Type, columns []string) ([][]int, error) {
 		if !ok {
 			tag = field.Tag.Get("db")
 		}
-		switch tag, _, _ = strings.Cut(tag, ","); {
+		tag, _, _ = strings.Cut(tag, ",")
+		switch {
 		case !field.IsExported():
 		case tag != "":
 			tagged[tag] = field.Index
@@ -103,10 +104,12 @@ func fieldsFor(t reflect.Type, columns []string) ([][]int, error) {
 	}
 	fields := make([][]int, len(columns))
 	for i, column := range columns {
-		if fields[i] = tagged[column]; fields[i] != nil {
+		fields[i] = tagged[column]
+		if fields[i] != nil {
 			continue
 		}
-		if fields[i] = named[loosely(column)]; fields[i] == nil {
+		fields[i] = named[loosely(column)]
+		if fields[i] == nil {
 			return nil, fmt.Errorf("scan: %v has no field for the column %s: add one, or list the columns in Config.Columns", t, column)
 		}
 		delete(named, loosely(column)) // or a like-named column would overwrite it

@@ -40,7 +40,8 @@ func (q *query) execute(ctx context.Context, handle handler) (rows int64, err er
 	left := q.whole
 	if q.Checkpoint != "" {
 		var err error
-		if left, e.earlierRows, err = q.load(); err != nil {
+		left, e.earlierRows, err = q.load()
+		if err != nil {
 			return 0, err
 		}
 		// A path that cannot be written should fail before any row is read.

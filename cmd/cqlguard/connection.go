@@ -89,9 +89,11 @@ func (f *connectionFlags) cluster(std streams) (*gocql.ClusterConfig, error) {
 		hosts = []string{cmp.Or(os.Getenv("CQLSH_HOST"), rc.get("connection", "hostname"), "127.0.0.1")}
 	}
 	cluster := gocql.NewCluster(hosts...)
-	if cluster.Port = f.Port; f.Port == 0 {
+	cluster.Port = f.Port
+	if f.Port == 0 {
 		port := cmp.Or(os.Getenv("CQLSH_PORT"), rc.get("connection", "port"), "9042")
-		if cluster.Port, err = strconv.Atoi(port); err != nil {
+		cluster.Port, err = strconv.Atoi(port)
+		if err != nil {
 			return nil, fmt.Errorf("the port %q, from CQLSH_PORT or cqlshrc, is not a number", port)
 		}
 	}
@@ -99,7 +101,8 @@ func (f *connectionFlags) cluster(std streams) (*gocql.ClusterConfig, error) {
 	cluster.Timeout, cluster.ConnectTimeout = f.Timeout, f.Timeout
 	cluster.Logger = log.New(io.Discard, "", 0)
 	cluster.Policy = &guard.Policy{Logger: slog.New(slog.DiscardHandler)}
-	if cluster.SslOpts, err = f.tls(rc, hosts[0]); err != nil {
+	cluster.SslOpts, err = f.tls(rc, hosts[0])
+	if err != nil {
 		return nil, err
 	}
 	cluster.Authenticator, err = f.authenticator(rc, std)
@@ -125,7 +128,8 @@ func (f *connectionFlags) authenticator(rc cqlshFile, std streams) (gocql.Authen
 	}{{credentials, "PlainTextAuthProvider"}, {rc, "auth_provider"}, {rc, "authentication"}} {
 		// A saved password is only sent for the role that it was saved with.
 		name := saved.file.get(saved.section, "username")
-		if username = cmp.Or(username, name); name != "" && name == username {
+		username = cmp.Or(username, name)
+		if name != "" && name == username {
 			password = cmp.Or(password, saved.file.get(saved.section, "password"))
 		}
 	}
@@ -135,7 +139,8 @@ func (f *connectionFlags) authenticator(rc cqlshFile, std streams) (gocql.Authen
 	case username == "":
 		return nil, nil
 	case password == "":
-		if password, err = prompt(std, username); err != nil {
+		password, err = prompt(std, username)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -57,7 +57,8 @@ func (c *countCommand) Run(ctx context.Context, std streams) error {
 		i, n, _ := strings.Cut(c.Shard, "/")
 		var iErr, nErr error
 		config.Shard, iErr = strconv.Atoi(i)
-		if config.Shards, nErr = strconv.Atoi(n); cmp.Or(iErr, nErr) != nil || config.Shards < 1 {
+		config.Shards, nErr = strconv.Atoi(n)
+		if cmp.Or(iErr, nErr) != nil || config.Shards < 1 {
 			return fmt.Errorf("--shard is %q, and should be like 0/4", c.Shard)
 		}
 	}

@@ -21,7 +21,8 @@ func loadKeyspace(ctx context.Context, flags *connectionFlags, std streams, lint
 		return err
 	}
 	defer session.Close()
-	if linter.Keyspace = keyspace; keyspace == "" {
+	linter.Keyspace = keyspace
+	if keyspace == "" {
 		return errors.New("name the live keyspace with --keyspace")
 	}
 	linter.Live = true

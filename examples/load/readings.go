@@ -93,7 +93,8 @@ func newCSVReader(file io.Reader) *csv.Reader {
 func parseHeader(line int, record []string) ([]string, error) {
 	header := make([]string, len(record))
 	for i, name := range record {
-		if header[i] = strings.ToLower(name); slices.Contains(columns, header[i]) && slices.Contains(header[:i], header[i]) {
+		header[i] = strings.ToLower(name)
+		if slices.Contains(columns, header[i]) && slices.Contains(header[:i], header[i]) {
 			return nil, fmt.Errorf("line %d: the header names the column %s twice", line, header[i])
 		}
 	}
@@ -110,13 +111,15 @@ func parseReading(header, record []string) (r reading, err error) {
 		return r, fmt.Errorf("the row has %d fields, and the header %d", len(record), len(header))
 	}
 	field := func(name string) string { return record[slices.Index(header, name)] }
-	switch r.sensor = field("sensor"); {
+	r.sensor = field("sensor")
+	switch {
 	case r.sensor == "":
 		return r, errors.New("the sensor is empty")
 	case strings.ContainsRune(r.sensor, utf8.RuneError):
 		return r, fmt.Errorf("the sensor %q is not UTF-8; save the file as UTF-8", r.sensor)
 	}
-	if r.time, err = time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(field("time"), " ", "T", 1))); err != nil {
+	r.time, err = time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(field("time"), " ", "T", 1)))
+	if err != nil {
 		return r, fmt.Errorf("the time %q is not like 2026-01-15T08:00:00Z or 2026-01-15 09:00:00+01:00", field("time"))
 	}
 	if text := field("celsius"); text != "" {

@@ -61,7 +61,8 @@ func TestTheFixedShopHasNoFindings(t *testing.T) {
 	err = errors.Join(err, second(s.Price(1)), second(s.Name(1)), s.PlaceOrder(1, 1, 499), s.SaveWishlist(1, []string{"tea"}))
 	revenue := 0
 	for row, scanErr := range scan.Rows(d.ctx, session, "orders", scan.Config{Columns: []string{"cents"}}) {
-		if err = errors.Join(err, scanErr); scanErr == nil {
+		err = errors.Join(err, scanErr)
+		if scanErr == nil {
 			err = errors.Join(err, row.Scan(&revenue))
 		}
 	}

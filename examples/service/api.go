@@ -55,7 +55,8 @@ func newAPI(s store) http.Handler {
 	}))
 	mux.Handle("PUT /users/{name}/notes/{id}/tags/{tag}", handle(func(r *http.Request) (key noteKey, err error) {
 		key.Author = r.PathValue("name")
-		if key.ID, err = gocql.ParseUUID(r.PathValue("id")); err != nil || key.ID.Version() != 1 {
+		key.ID, err = gocql.ParseUUID(r.PathValue("id"))
+		if err != nil || key.ID.Version() != 1 {
 			return key, gocql.ErrNotFound
 		}
 		return key, s.addTag(r.Context(), key, r.PathValue("tag"))

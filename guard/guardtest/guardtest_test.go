@@ -37,7 +37,8 @@ func TestAFindingFailsTheTestOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s.TB = t
 			var err error
-			if g, err = check.Open(start(&s)); err != nil {
+			g, err = check.Open(start(&s))
+			if err != nil {
 				t.Fatal(err)
 			}
 			for _, r := range []*rule.Rule{rule.Unrouted, rule.SessionChurn, rule.FullScan, rule.FullScan} {

@@ -45,7 +45,8 @@ func (ts *Tables) Get(key Key) *Table {
 		}
 		// The names are parts of a statement's text.
 		key.Keyspace, key.Table = strings.Clone(key.Keyspace), strings.Clone(key.Table)
-		if found, ok = ts.byKey.LoadOrStore(key, &Table{New(key.Settings, tableProbes), key}); !ok {
+		found, ok = ts.byKey.LoadOrStore(key, &Table{New(key.Settings, tableProbes), key})
+		if !ok {
 			ts.count.Add(1)
 		}
 	}

@@ -65,7 +65,8 @@ func (r *run) batch(kind cql.BatchType, text *cql.Statement, entries []Request) 
 			if p == last {
 				continue
 			}
-			if last = p; p.conditionals != nil {
+			last = p
+			if p.conditionals != nil {
 				conditional = p
 			}
 			deletes = deletes || deletesByKey(p.Statement)

@@ -112,7 +112,8 @@ func open(t testing.TB, policy guard.Policy) *recorder {
 		r.findings = append(r.findings, f)
 	}
 	var err error
-	if r.Guard, err = check.Open(&policy); err != nil {
+	r.Guard, err = check.Open(&policy)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(r.Close)

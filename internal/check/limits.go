@@ -96,7 +96,8 @@ func resolve(name guard.Rule, limit int64, strict bool, layers []guard.Rules) th
 			action, reject = setting.Action, never
 		}
 		if n, set := setting.Warn.Value(); set {
-			if limit = n; action == guard.Off {
+			limit = n
+			if action == guard.Off {
 				action = guard.Warn
 			}
 		}

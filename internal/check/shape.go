@@ -118,7 +118,8 @@ func uncovered(s *dml.Statement, indexes []schema.Index) (missing []string) {
 	needed = slices.Compact(needed)
 	for _, index := range slices.Backward(indexes) {
 		held := slices.Concat(index.Columns, index.Include, Names(s.Schema.PartitionKey), Names(s.Schema.Clustering))
-		if missing = slices.DeleteFunc(slices.Clone(needed), func(name string) bool { return slices.Contains(held, name) }); len(missing) == 0 {
+		missing = slices.DeleteFunc(slices.Clone(needed), func(name string) bool { return slices.Contains(held, name) })
+		if len(missing) == 0 {
 			break
 		}
 	}

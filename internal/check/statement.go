@@ -88,7 +88,8 @@ func (r *run) part(p *part, request *Request, inBatch bool) {
 // smallAndWhole reports whether values hold no null, and no more than limit bytes.
 func smallAndWhole(values dml.Values, limit int) bool {
 	for i := range values {
-		if limit -= len(values[i].Bytes); values[i].Null() {
+		limit -= len(values[i].Bytes)
+		if values[i].Null() {
 			return false
 		}
 	}
@@ -172,7 +173,8 @@ func (r *run) write(p *part, s *dml.Statement, cells []cell, request *Request) {
 	for i := range cells {
 		c := &cells[i]
 		v, known := weigh.Value(scratch[:], &c.operand, request.Values)
-		if row += len(v.Bytes); len(v.Bytes) > p.limits.harmless {
+		row += len(v.Bytes)
+		if len(v.Bytes) > p.limits.harmless {
 			r.value(&p.subject, c.Column, c.Span, &c.operand.Type, v.Bytes)
 		}
 		switch {

@@ -53,7 +53,8 @@ func (e *extremes) walk(t *cql.Type, data []byte) {
 		if !ok {
 			break
 		}
-		if data = rest; t.Kind == cql.SetOf || t.Kind == cql.Map && count%2 == 0 {
+		data = rest
+		if t.Kind == cql.SetOf || t.Kind == cql.Map && count%2 == 0 {
 			e.keySize = max(e.keySize, len(item))
 		}
 		e.walk(&t.Args[count%len(t.Args)], item)

@@ -188,7 +188,8 @@ func (p *parser) dropColumns(d *Definition) {
 func (p *parser) alteredColumn() ColumnDefinition {
 	start := p.tok.start
 	c := ColumnDefinition{Name: p.name()}
-	if c.Masked = p.mask(); !c.Masked && !p.phrase("drop", "masked") {
+	c.Masked = p.mask()
+	if !c.Masked && !p.phrase("drop", "masked") {
 		p.require("type")
 		c.Type = p.dataType()
 	}

@@ -63,7 +63,8 @@ func isOpaque(t types.Type) bool {
 }
 
 func basicFits(t *types.Basic, column cql.TypeKind) bool {
-	switch t = types.Default(t).(*types.Basic); {
+	t = types.Default(t).(*types.Basic)
+	switch {
 	case t.Info()&types.IsString != 0:
 		return slices.Contains(stringColumns, column)
 	case t.Info()&types.IsInteger != 0:

@@ -18,7 +18,8 @@ func TestAFloodStaysBounded(t *testing.T) {
 	}
 	totals := l.Totals()
 	for _, total := range totals {
-		if count += total.Count; len(total.Tables) > maxTables {
+		count += total.Count
+		if len(total.Tables) > maxTables {
 			t.Errorf("%s holds %d tables", total.Site, len(total.Tables))
 		}
 	}

@@ -3,8 +3,8 @@ package registry
 import "github.com/cqlguard/cqlguard/internal/telemetry"
 
 // readGauges feeds the gauges, which cover the whole process.
-func readGauges() telemetry.Census {
-	c := telemetry.Census{Sessions: map[string]int64{}, Connections: map[string]int64{}, Breakers: map[telemetry.Breaker]int64{}}
+func readGauges() telemetry.Gauges {
+	c := telemetry.Gauges{Sessions: map[string]int64{}, Connections: map[string]int64{}, Breakers: map[telemetry.Breaker]int64{}}
 	for _, set := range Snapshot() {
 		for _, session := range set.Sessions {
 			c.Sessions[session.Keyspace]++

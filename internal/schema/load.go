@@ -172,7 +172,8 @@ func (l loader) userTypes(ctx context.Context) error {
 	}
 	for _, column := range l.table.Columns {
 		budget := maxTypeSize
-		if column.Type = types.expand(column.Type, &budget); budget < 0 {
+		column.Type = types.expand(column.Type, &budget)
+		if budget < 0 {
 			return fmt.Errorf("schema: the type of column %s has more than %d parts", column.Name, maxTypeSize)
 		}
 	}
@@ -187,7 +188,8 @@ type userTypes map[string]cql.Type
 
 // expand fills in the fields of each UDT inside t.
 func (types userTypes) expand(t cql.Type, budget *int) cql.Type {
-	if *budget--; *budget < 0 {
+	*budget--
+	if *budget < 0 {
 		return t
 	}
 	if udt := types[t.Name]; t.Kind == cql.UDT && len(udt.Fields) == len(udt.Args) {

@@ -13,9 +13,9 @@ import (
 const (
 	// A frame above maxGathered gains nothing from company.
 	maxGathered = 64 << 10
-	// A writer cannot be cancelled, so it waits for a full socket only for patience,
+	// A writer cannot be cancelled, so it waits for a full socket only for callerWait,
 	// and leaves the rest behind. Beyond maxPending such bytes, it has to wait.
-	patience   = 50 * time.Millisecond
+	callerWait = 50 * time.Millisecond
 	maxPending = 32 << 20
 	// Up to quietLoad requests in flight on a node, gathering gains nothing.
 	quietLoad = 4
@@ -82,20 +82,21 @@ func (f *flusher) signal() {
 
 func (f *flusher) backlog() bool { return f.writing || len(f.pending) > 0 }
 
-// send is called with mu held, and releases it while it writes. If it is
-// impatient, what the socket does not soon take is left to run.
-func (f *flusher) send(data []byte, impatient bool) (n int, err error) {
+// send is called with mu held, and releases it while it writes. If the wait is
+// brief, what the socket does not soon take is left to run.
+func (f *flusher) send(data []byte, brief bool) (n int, err error) {
 	f.writing = true
 	deadline := f.deadline
 	f.mu.Unlock()
-	if impatient {
-		deadline = time.Now().Add(patience)
+	if brief {
+		deadline = time.Now().Add(callerWait)
 	}
-	if err = f.Conn.SetWriteDeadline(deadline); err == nil {
+	err = f.Conn.SetWriteDeadline(deadline)
+	if err == nil {
 		n, err = f.Conn.Write(data)
 	}
 	var rest []byte
-	if impatient && errors.Is(err, os.ErrDeadlineExceeded) {
+	if brief && errors.Is(err, os.ErrDeadlineExceeded) {
 		rest, n, err = data[n:], len(data), nil
 	}
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.34.0"
 )
 
-// Census is what the process has open.
-type Census struct {
+// Gauges are the counts of what the process has open.
+type Gauges struct {
 	Sessions    map[string]int64 // by keyspace
 	Connections map[string]int64 // by node
 	Breakers    map[Breaker]int64
@@ -47,7 +47,7 @@ var made struct {
 }
 
 // instrumentsOf returns nil if the provider refuses one of them.
-func instrumentsOf(provider known, census func() Census) *instruments {
+func instrumentsOf(provider known, readGauges func() Gauges) *instruments {
 	made.Lock()
 	defer made.Unlock()
 	if i := slices.IndexFunc(made.list, func(m *instruments) bool { return m.of.same(provider) }); i >= 0 {
@@ -55,7 +55,8 @@ func instrumentsOf(provider known, census func() Census) *instruments {
 	}
 	meter := provider.provider.(metric.MeterProvider).Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
 	m, err := newInstruments(meter)
-	if err = errors.Join(err, addGauges(meter, census)); err != nil {
+	err = errors.Join(err, addGauges(meter, readGauges))
+	if err != nil {
 		otel.Handle(err)
 		return nil
 	}
@@ -87,21 +88,21 @@ func newInstruments(meter metric.Meter) (*instruments, error) {
 	return m, err
 }
 
-func addGauges(meter metric.Meter, census func() Census) error {
+func addGauges(meter metric.Meter, readGauges func() Gauges) error {
 	_, sessionsErr := meter.Int64ObservableUpDownCounter("cqlguard.sessions", metric.WithUnit("{session}"),
 		metric.WithDescription("Open sessions, which are handles on shared connections."),
-		observe(func() map[string]int64 { return census().Sessions }, func(keyspace string) []attribute.KeyValue {
+		observe(func() map[string]int64 { return readGauges().Sessions }, func(keyspace string) []attribute.KeyValue {
 			return withText(nil, semconv.DBNamespace(keyspace))
 		}))
 	_, connectionsErr := meter.Int64ObservableUpDownCounter("cqlguard.connections", metric.WithUnit("{connection}"),
 		metric.WithDescription("Open sockets, by node."),
-		observe(func() map[string]int64 { return census().Connections }, func(address string) []attribute.KeyValue {
+		observe(func() map[string]int64 { return readGauges().Connections }, func(address string) []attribute.KeyValue {
 			host, port := splitAddress(address)
 			return []attribute.KeyValue{semconv.ServerAddress(host), semconv.ServerPort(port)}
 		}))
 	_, breakersErr := meter.Int64ObservableGauge("cqlguard.breaker.state", metric.WithUnit("{state}"),
 		metric.WithDescription("State of a circuit breaker: 0 closed, 1 half-open, 2 open."),
-		observe(func() map[Breaker]int64 { return census().Breakers }, Breaker.attributes))
+		observe(func() map[Breaker]int64 { return readGauges().Breakers }, Breaker.attributes))
 	return errors.Join(sessionsErr, connectionsErr, breakersErr)
 }
 

@@ -51,15 +51,15 @@ type Operation struct {
 	span    trace.Span   // nil unless it is recorded
 	metrics *instruments // may be nil
 
-	mu        sync.Mutex
-	node      Node      // the last one tried
-	active    time.Time // when it answered
-	fetched   int
-	attempts  int
-	rivals    int
-	scanPages int
-	ended     bool
-	unwatch   func()
+	mu           sync.Mutex
+	node         Node      // the last one tried
+	active       time.Time // when it answered
+	fetched      int
+	attempts     int
+	speculations int
+	scanPages    int
+	ended        bool
+	unwatch      func()
 }
 
 type operationKey struct{}
@@ -86,7 +86,8 @@ func (r *Recorder) Start(ctx context.Context, request Request) *Operation {
 	if traced {
 		s := request.Statement
 		var span trace.Span
-		if o.Context, span = r.tracer.Start(ctx, s.name, s.start[0], s.start[1], trace.WithTimestamp(request.Start)); span.IsRecording() {
+		o.Context, span = r.tracer.Start(ctx, s.name, s.start[0], s.start[1], trace.WithTimestamp(request.Start))
+		if span.IsRecording() {
 			o.span = span
 		}
 	}
@@ -118,7 +119,7 @@ func (o *Operation) Attempted(node Node, route Route, end time.Time, rows int) {
 func (o *Operation) Speculated() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.rivals++
+	o.speculations++
 }
 
 // Retried records that a request is sent again, after that attempt failed at address.
@@ -253,8 +254,8 @@ func (o *Operation) attributes(rows int, abandoned bool) []attribute.KeyValue {
 	if o.attempts > 1 {
 		attrs = append(attrs, attemptsKey.Int(o.attempts))
 	}
-	if o.rivals > 0 {
-		attrs = append(attrs, semconv.CassandraSpeculativeExecutionCount(o.rivals))
+	if o.speculations > 0 {
+		attrs = append(attrs, semconv.CassandraSpeculativeExecutionCount(o.speculations))
 	}
 	if o.scanPages > 0 {
 		attrs = append(attrs, scanPagesKey.Int(o.scanPages))

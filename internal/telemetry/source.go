@@ -50,14 +50,14 @@ type Providers struct {
 
 // Source is where one session's telemetry goes. It is safe for concurrent use.
 type Source struct {
-	own     Providers
-	census  func() Census
-	current atomic.Pointer[Recorder]
+	own        Providers
+	readGauges func() Gauges
+	current    atomic.Pointer[Recorder]
 }
 
-// NewSource returns a source whose gauges show what census returns.
-func NewSource(own Providers, census func() Census) *Source {
-	return &Source{own: own, census: census}
+// NewSource returns a source whose gauges show what readGauges returns.
+func NewSource(own Providers, readGauges func() Gauges) *Source {
+	return &Source{own: own, readGauges: readGauges}
 }
 
 // Recorder is a pair of providers, ready for use.
@@ -100,7 +100,7 @@ func (s *Source) resolve(p Providers) *Recorder {
 		r.tracer = p.Tracer.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL))
 	}
 	if r.meterProvider.live {
-		r.metrics = instrumentsOf(r.meterProvider, s.census)
+		r.metrics = instrumentsOf(r.meterProvider, s.readGauges)
 	}
 	latest.Store(r)
 	return r

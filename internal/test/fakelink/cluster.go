@@ -99,7 +99,7 @@ func Open(t testing.TB, config Config) *Cluster {
 		t.Fatal(err)
 	}
 	t.Cleanup(g.Close)
-	source := telemetry.NewSource(config.Providers, func() telemetry.Census { return telemetry.Census{} })
+	source := telemetry.NewSource(config.Providers, func() telemetry.Gauges { return telemetry.Gauges{} })
 	engine.ObserveFindings(g, source)
 	spec := engine.Spec{Driver: Driver, Connector: c, Locality: topology.Locality{DC: "dc1"}, Timeout: Timeout}
 	if config.Spec != nil {

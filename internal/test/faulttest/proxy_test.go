@@ -90,7 +90,8 @@ func pair(ctx context.Context, host string) (near, far net.Conn, err error) {
 		return nil, nil, err
 	}
 	defer listener.Close()
-	if near, err = new(net.Dialer).DialContext(ctx, "tcp", listener.Addr().String()); err == nil {
+	near, err = new(net.Dialer).DialContext(ctx, "tcp", listener.Addr().String())
+	if err == nil {
 		far, err = listener.Accept()
 	}
 	return near, far, err

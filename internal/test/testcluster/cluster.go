@@ -78,7 +78,8 @@ type Cluster struct {
 // a shared cluster accept CQL and see each other as up. ctx bounds only the call.
 func Join(ctx context.Context, opts Options) (c *Cluster, err error) {
 	defer prefix(&err)
-	if opts, err = opts.normalized(); err != nil {
+	opts, err = opts.normalized()
+	if err != nil {
 		return nil, err
 	}
 	if opts.Secure {

@@ -32,7 +32,8 @@ func freePorts(hosts []string) (cql, storage int, err error) {
 	for range attempts {
 		cql = lowest + 2*rand.IntN(pairs)
 		storage = cql + 1
-		if err = canListenOnAll(hosts, cql, storage); err == nil {
+		err = canListenOnAll(hosts, cql, storage)
+		if err == nil {
 			return cql, storage, nil
 		}
 	}

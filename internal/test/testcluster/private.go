@@ -17,7 +17,8 @@ import (
 // ctx bounds only the call.
 func Start(ctx context.Context, opts Options) (c *Cluster, err error) {
 	defer prefix(&err)
-	if opts, err = opts.normalized(); err != nil {
+	opts, err = opts.normalized()
+	if err != nil {
 		return nil, err
 	}
 	inst, err := install(ctx, opts.Progress)

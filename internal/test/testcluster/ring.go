@@ -40,13 +40,16 @@ type ring struct {
 // launch starts the nodes in a new workspace under slot, which the caller has locked.
 func launch(slot string, s spec) (_ *ring, err error) {
 	r := &ring{spec: s, nodes: make([]*process, s.Nodes)}
-	if r.endpoint.Hosts, err = loopbackHosts(s.Nodes); err != nil {
+	r.endpoint.Hosts, err = loopbackHosts(s.Nodes)
+	if err != nil {
 		return nil, err
 	}
-	if r.endpoint.Port, r.storagePort, err = freePorts(r.endpoint.Hosts); err != nil {
+	r.endpoint.Port, r.storagePort, err = freePorts(r.endpoint.Hosts)
+	if err != nil {
 		return nil, err
 	}
-	if r.work, err = newWorkspace(slot); err != nil {
+	r.work, err = newWorkspace(slot)
+	if err != nil {
 		return nil, err
 	}
 	defer func() {

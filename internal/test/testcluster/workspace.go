@@ -41,10 +41,12 @@ func newWorkspace(parent string) (*workspace, error) {
 		}
 	}
 	w := new(workspace)
-	if w.dir, err = os.MkdirTemp(parent, namePrefix); err != nil {
+	w.dir, err = os.MkdirTemp(parent, namePrefix)
+	if err != nil {
 		return nil, err
 	}
-	if w.watched, w.held, err = os.Pipe(); err != nil {
+	w.watched, w.held, err = os.Pipe()
+	if err != nil {
 		return nil, errors.Join(err, os.Remove(w.dir))
 	}
 	return w, nil
