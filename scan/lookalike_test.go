@@ -179,6 +179,7 @@ func TestAServerThatOnlySpeaksLikeCassandraGetsTheCallersStatements(t *testing.T
 	t.Run("Apache Cassandra itself gets a lifted text", func(t *testing.T) {
 		server, session := dial(t, version)
 		testkit.Must(t, session.Query(pointRead(1)).Exec())
+		testkit.Must(t, session.Query(pointRead(2)).Exec())
 		if texts := server.take(keyspace); !slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, "id = ?") }) {
 			t.Errorf("it got %q", texts)
 		}

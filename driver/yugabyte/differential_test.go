@@ -72,7 +72,8 @@ func TestSameResultsAsTheDriver(t *testing.T) {
 		// The driver's panics are errors in the wrapper.
 		if got != want && (!strings.HasPrefix(want, "panic") || !strings.Contains(got, "PanicError")) {
 			t.Errorf("%s\n got: %.600s\nwant: %.600s", what, got, want)
-			if differences++; differences == 15 {
+			differences++
+			if differences == 15 {
 				t.FailNow()
 			}
 		}

@@ -94,7 +94,8 @@ func (o *observer) take() ([]gocql.ObservedQuery, []gocql.ObservedBatch) {
 type cell string
 
 func (c *cell) UnmarshalCQL(_ gocql.TypeInfo, data []byte) error {
-	if *c = cell(fmt.Sprintf("0x%x", data)); data == nil {
+	*c = cell(fmt.Sprintf("0x%x", data))
+	if data == nil {
 		*c = "null"
 	}
 	return nil

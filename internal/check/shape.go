@@ -66,6 +66,7 @@ func judgeRead(s *dml.Statement, kind server.Kind) (verdicts []verdict) {
 	}
 	switch {
 	case ranged:
+	case len(indexes) > 0 && len(s.OrderBy) > 0 && kind == server.Cassandra: // a vector search, which no other table could serve
 	case len(indexes) > 0:
 		add(rule.IndexFanout, "the index "+indexes[0].Name+" is read without the partition key")
 		if missing := uncovered(s, indexes); len(missing) > 0 {

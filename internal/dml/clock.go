@@ -46,7 +46,7 @@ func holdsTimestamp(t cql.Type) bool {
 	return t.Kind == cql.Timestamp || slices.ContainsFunc(t.Args, holdsTimestamp)
 }
 
-// HoldsMillisecond reports whether a write's primary key or its USING TIMESTAMP
+// HoldsMillisecond reports whether a write's primary key, a map key that it sets or its USING TIMESTAMP
 // is this Unix time, as it is when the caller took it from a millisecond clock.
 func (s *Statement) HoldsMillisecond(values Values, unixMilli int64) bool {
 	equals := func(operand *Operand, number int64) bool {
@@ -58,6 +58,11 @@ func (s *Statement) HoldsMillisecond(values Values, unixMilli int64) bool {
 			if len(key[i].Choices) == 1 && equals(&key[i].Choices[0], unixMilli) {
 				return true
 			}
+		}
+	}
+	for i := range s.Writes {
+		if equals(&s.Writes[i].Element, unixMilli) {
+			return true
 		}
 	}
 	stamp := Operand{Term: s.Timestamp}

@@ -30,7 +30,7 @@ func (c *Cluster) askAnyNode(ctx context.Context, r transport.Request) transport
 	if link == nil {
 		return c.Driver.Refuse(c.Driver.ErrNoConnections)
 	}
-	request := &deliver.Request{Request: r, Route: topology.Route{Home: true}, Start: time.Now(), Read: true, Guard: c.guard}
+	request := &deliver.Request{Request: r, Route: topology.Route{Home: !r.Describe}, Start: time.Now(), Read: true, Guard: c.guard}
 	// On YCQL every node would pass the same question to the one master.
 	if c.Topology.Kind() != server.YCQL {
 		request.Speculation = hedge{}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/cqlguard/cqlguard/internal/changes"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/collections"
-	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/deliver"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/fault"
@@ -176,25 +174,11 @@ func (o *Operation) write() (reply transport.Reply) {
 			table.Changes.Record()
 		}
 		if s.ChangesSchema {
-			o.noteDefinition(s.Parsed)
+			cluster.Schema.Invalidate()
 			cluster.Topology.Suspect()
 		}
 	}
 	return reply
-}
-
-// noteDefinition tells the schema cache which tables a CREATE, ALTER or DROP may have changed.
-func (o *Operation) noteDefinition(parsed *cql.Statement) {
-	cache := o.session.Cluster.Schema
-	switch {
-	case parsed == nil:
-		cache.Changed("", "")
-	case parsed.Kind == cql.Create, parsed.Definition.Object == cql.TableObject:
-		// A new keyspace or type changes no table, and at worst has a namesake read again.
-		cache.Changed(cmp.Or(parsed.Table.Keyspace, o.session.Keyspace), cmp.Or(parsed.Table.Name, parsed.Definition.Name.Name))
-	default:
-		cache.Changed("", "")
-	}
 }
 
 // collectionSender is an Operation as package collections uses it.
@@ -226,5 +210,5 @@ func (o *Operation) needsColumns(sent []transport.Statement) bool {
 	case o.Selects() && sent[0].Description != nil && sent[0].Description.Private != nil:
 		return false // the node forgets the text when its columns change, and only we prepare it again
 	}
-	return o.Bound[0].NeedsColumns
+	return o.Bound[0].NeedsColumns || o.Selects() && o.Bound[0].Shape.Pending()
 }

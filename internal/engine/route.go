@@ -21,7 +21,7 @@ func (o *Operation) locate() {
 	for i := range o.Bound {
 		r.Ordered = r.Ordered || o.Bound[i].Shape.Conditional
 	}
-	if !r.Ordered && !r.RingOrder && len(o.Bound) > 0 {
+	if !r.RingOrder && len(o.Bound) > 0 {
 		r.Prefer = o.Bound[0].PreparedAt
 	}
 	if !cluster.Routes(o.settings) {

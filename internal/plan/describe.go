@@ -110,7 +110,7 @@ func (s *Shape) describe(types []*cql.Type) {
 		s.Description = reply.Description
 		s.Description.Private = s.private
 		s.findIndexKey()
-		s.findDescribedKey()
+		s.learnFromMarkers()
 	case reply.Err != nil && reply.Class != fault.Permanent:
 		s.expires = time.Now().Add(outagePause)
 	case !s.Private() && reply.Err == nil:
@@ -162,11 +162,15 @@ func (s *Shape) findIndexKey() {
 // primaryOnly places each partition on the first node of the ring alone.
 var primaryOnly = map[string]string{"class": "SimpleStrategy", "replication_factor": "1"}
 
-// findDescribedKey routes a statement whose table has not been read yet as a
-// token-aware gocql does, by the markers that the server names as the partition key.
-func (s *Shape) findDescribedKey() {
+// learnFromMarkers takes what it can from the markers while the table has not been
+// read. It routes as a token-aware gocql does, by those that the server names as the key.
+func (s *Shape) learnFromMarkers() {
 	d, cluster := s.Description, s.planner.cluster
-	if s.Server != server.Cassandra || len(s.Parts) != 1 || s.Tables[0].Entry != nil || schema.IsSystem(d.Keyspace) {
+	if len(s.Parts) != 1 || s.Tables[0].Entry != nil || schema.IsSystem(d.Keyspace) {
+		return
+	}
+	s.Idempotent = s.Parts[0].IdempotentGiven(s.describedKind)
+	if s.Server != server.Cassandra {
 		return
 	}
 	replication := cluster.Schema.Replication(d.Keyspace)
@@ -174,6 +178,23 @@ func (s *Shape) findDescribedKey() {
 		replication = primaryOnly
 	}
 	s.routingKey, s.routingTable = s.describedKey(), cluster.Topology.Table(d.Keyspace, d.Table, replication)
+}
+
+// describedKind tells a set or map that a write edits by the markers of the edit. Any other column is Custom.
+func (s *Shape) describedKind(column string) cql.TypeKind {
+	for _, marker := range s.Description.Markers {
+		switch kind := marker.Type.Kind; {
+		case marker.Name == "key("+column+")":
+			return cql.Map
+		case marker.Name == column && (kind == cql.SetOf || kind == cql.Map) && !s.hasNamedMarkers():
+			return kind
+		}
+	}
+	return cql.Custom
+}
+
+func (s *Shape) hasNamedMarkers() bool {
+	return slices.ContainsFunc(s.Parsed.Markers, func(marker *cql.Term) bool { return marker.Name != "" })
 }
 
 func (s *Shape) describedKey() (key []dml.Restriction) {

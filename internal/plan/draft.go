@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -130,7 +131,10 @@ const batchRepeats = 64
 
 // repeatsNeeded returns how often the text must have recurred to be worth a prepared statement.
 func (d *draft) repeatsNeeded() int {
-	if d.key.NoValues {
+	switch {
+	case d.key.urgent && d.plan.Markers == 0 && !d.driverPrepares():
+		return math.MaxInt
+	case d.key.NoValues:
 		return batchRepeats
 	}
 	return 1
@@ -151,7 +155,7 @@ func (d *draft) keepLiterals() {
 // and gives the same result if it is not prepared.
 func (d *draft) mayGoUnprepared() bool {
 	if !d.driverPrepares() {
-		return d.key.NoValues || d.parsed.Constants() > 0
+		return d.key.NoValues || d.key.urgent || d.parsed.Constants() > 0
 	}
 	// Through Iter, a conditional write has no columns only if it is prepared.
 	return d.key.Lift && !d.key.InBatch && !d.parsed.Conditional && d.parsed.Constants() > 0

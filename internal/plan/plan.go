@@ -25,6 +25,9 @@ type Key struct {
 	Prepare bool
 	// Complete is set for a call that waits for all metadata, as one must that a rule may reject.
 	Complete bool
+
+	// urgent is set for a call for which nothing is prepared that gocql would not prepare.
+	urgent bool
 }
 
 // Plan is what is sent for a caller's text. It is immutable.

@@ -20,6 +20,8 @@ import (
 const (
 	planCacheBytes  = 32 << 20
 	shapeCacheBytes = 32 << 20
+	// urgentTime is the time to its deadline below which a call cannot spare a round trip.
+	urgentTime = time.Second
 )
 
 // Cluster is what a planner knows of a cluster, and how it asks for more.
@@ -68,8 +70,13 @@ func cacheWeight(bytes int) uint32 { return uint32(min(bytes, 1<<30)) }
 // Plan returns the plan of a text, for a session that was opened at an epoch of
 // the schema. It fails only if ctx ends or the statement must be refused.
 func (pl *Planner) Plan(ctx context.Context, key Key, since schema.Epoch) (*Plan, error) {
-	if key.Complete {
+	switch deadline, hasDeadline := ctx.Deadline(); {
+	case key.Complete:
 		since = schema.Latest
+	case !hasDeadline:
+		since = pl.cluster.Schema.Epoch()
+	default:
+		key.urgent = time.Until(deadline) < urgentTime
 	}
 	if p, ok := pl.plans.GetIfPresent(key); ok && p.holds(ctx, since) {
 		return p, nil

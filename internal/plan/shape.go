@@ -150,6 +150,11 @@ func (s *Shape) holds(ctx context.Context, since schema.Epoch) bool {
 	return s.inUse()
 }
 
+// Pending reports whether any of the shape's tables is yet to be read after a change of schema.
+func (s *Shape) Pending() bool {
+	return slices.ContainsFunc(s.Tables, func(t Table) bool { return t.Entry != nil && t.Entry.Pending() })
+}
+
 // Doubt is called when a value does not fit the shape. Current then reads the tables again, unless that was lately done.
 func (s *Shape) Doubt() {
 	for _, table := range s.Tables {

@@ -48,10 +48,11 @@ type Cache struct {
 	loads     singleflight.Group
 
 	epoch atomic.Uint64 // counts suspected changes
-	// required is as in Entry, for the changes that may affect any table.
-	required atomic.Uint64
-	ticks    atomic.Uint64
-	version  versionWatch
+	// refreshed is the epoch in which refreshAll last began.
+	refreshed  atomic.Uint64
+	refreshing atomic.Bool
+	ticks      atomic.Uint64
+	version    versionWatch
 	// evicted is set once the cache has had to forget a table.
 	evicted atomic.Bool
 	// untracked is one more than the epoch of the first NoteUntracked, or zero.
@@ -78,15 +79,13 @@ type Entry struct {
 	// Replaced is set if this process may have known the table in another form.
 	Replaced bool
 
-	cache    *Cache
-	name     name
-	stale    atomic.Bool
-	epoch    atomic.Uint64
-	due      atomic.Uint64 // the tick from which it is read again
-	failures atomic.Uint64
-	read     atomic.Uint64 // the tick at which it was last read
-	// required is the epoch of the last change to the table that this process made.
-	required  atomic.Uint64
+	cache     *Cache
+	name      name
+	stale     atomic.Bool
+	epoch     atomic.Uint64
+	due       atomic.Uint64 // the tick from which it is read again
+	failures  atomic.Uint64
+	read      atomic.Uint64 // the tick at which it was last read
 	doubted   atomic.Bool
 	nextDoubt atomic.Uint64 // the tick from which Doubt counts again
 	checking  atomic.Bool
@@ -155,7 +154,7 @@ func (c *Cache) Lookup(ctx context.Context, keyspace, table string) *Entry {
 
 // Holds reports whether e may be used by a session that was opened at an epoch.
 //
-// On gocql a session sees the changes from before it was opened, and its own. For
+// On gocql a session sees the changes from before it was opened. For
 // those Holds waits, until ctx ends, to read the table again. After any other
 // change it has the table read in the background.
 func (e *Entry) Holds(ctx context.Context, since Epoch) bool {
@@ -169,14 +168,17 @@ func (e *Entry) Holds(ctx context.Context, since Epoch) bool {
 	return true
 }
 
+// Pending reports whether the schema may have changed since the table was read.
+func (e *Entry) Pending() bool { return e.epoch.Load() != e.cache.epoch.Load() }
+
 func (e *Entry) outdated(since Epoch) bool {
 	c := e.cache
-	return e.epoch.Load() < max(min(since, c.epoch.Load()), e.required.Load(), c.required.Load()) || since == Latest && e.doubted.Load()
+	return e.epoch.Load() < min(since, c.epoch.Load()) || since == Latest && e.doubted.Load()
 }
 
 func (e *Entry) refreshIfDue() {
 	c := e.cache
-	due := e.epoch.Load() != c.epoch.Load() || c.ticks.Load() >= e.due.Load() || e.doubted.Load()
+	due := e.Pending() || c.ticks.Load() >= e.due.Load() || e.doubted.Load()
 	if due && !e.checking.Swap(true) {
 		go func() {
 			defer e.checking.Store(false)
@@ -267,14 +269,23 @@ func fingerprint(t *Table, replication map[string]string) string {
 // Invalidate begins a new epoch, in which each table that is used is read again.
 func (c *Cache) Invalidate() { c.epoch.Add(1) }
 
-// Changed records that this process has changed a table, or any if the name is empty.
-func (c *Cache) Changed(keyspace, table string) {
-	epoch := c.epoch.Add(1)
-	if table == "" {
-		c.required.Store(epoch)
-	} else if e, ok := c.entries.GetIfPresent(name{keyspace, table}); ok {
-		e.required.Store(epoch)
+// refreshAll reads the known tables again after a change of schema, one at a time.
+// Sessions share prepared statements, so one that has not used a table yet could
+// otherwise inherit types that it would never have seen on gocql.
+func (c *Cache) refreshAll() {
+	epoch := c.epoch.Load()
+	if c.refreshed.Load() == epoch || c.refreshing.Swap(true) {
+		return
 	}
+	c.refreshed.Store(epoch)
+	go func() {
+		defer c.refreshing.Store(false)
+		for _, e := range c.entries.All() {
+			if e.Pending() && !e.Missing && c.ctx.Err() == nil {
+				e.Verify(c.ctx)
+			}
+		}
+	}()
 }
 
 // NoteUntracked records that the driver may have prepared a text whose tables

@@ -72,6 +72,9 @@ func (c *Cache) Tick() {
 	if due {
 		c.Version(c.ctx)
 	}
+	if c.kind() != server.YCQL {
+		c.refreshAll()
+	}
 }
 
 // Sync is called for a new session, which on gocql would see every change of

@@ -78,6 +78,46 @@ func TestACallWithADeadlineWaitsForNoMetadata(t *testing.T) {
 	})
 }
 
+func TestAChangeIsReadBeforeItsTableIsNextUsed(t *testing.T) {
+	fakelink.Run(t, config(fakelink.Cassandra), func(t *testing.T, c *fakelink.Cluster) {
+		c.Warm(read, 1)
+		c.Apply("DROP TABLE t", "CREATE TABLE t (k int PRIMARY KEY, v int)")
+		time.Sleep(3 * time.Second)
+		_, err := timed(c, 100*time.Millisecond, read, 1)
+		must(t, err)
+		// The driver may hold the old types for the old text, from another session's use of it.
+		if sent := c.Take(fakelink.Execute)[0].Text(); !strings.Contains(sent, "/* cqlguard") {
+			t.Errorf("sent %s", sent)
+		}
+	})
+}
+
+func TestAnUrgentCallPreparesNoMoreThanGocql(t *testing.T) {
+	fakelink.Run(t, config(fakelink.Cassandra), func(t *testing.T, c *fakelink.Cluster) {
+		for k := range 100 {
+			took, err := timed(c, 100*time.Millisecond, fmt.Sprint("/* a service */ SELECT v FROM t WHERE k = ", k))
+			must(t, err)
+			atMost(t, "a read", took, roundTrip)
+		}
+		atMost(t, "texts prepared", len(c.Take(fakelink.Describe)), 0)
+	})
+}
+
+func TestNewTextsArePreparedOnAllNodesInTurn(t *testing.T) {
+	fakelink.Run(t, config(fakelink.Cassandra), func(t *testing.T, c *fakelink.Cluster) {
+		for alias := range 18 {
+			must(t, c.Exec(fmt.Sprintf("SELECT v AS a%d FROM t WHERE k = ?", alias), 1))
+		}
+		byNode := map[*fakelink.Node]int{}
+		for _, r := range c.Take(fakelink.Describe) {
+			byNode[r.Node]++
+		}
+		if len(byNode) != len(c.Nodes) {
+			t.Errorf("prepared at %v", byNode)
+		}
+	})
+}
+
 func TestARuleThatRejectsHoldsOnAFirstCall(t *testing.T) {
 	strict := config(fakelink.Cassandra)
 	strict.Policy.Rules = guard.Rules{guard.FullScan: {Action: guard.Reject}}

@@ -73,7 +73,8 @@ type appender[T any] func(data []byte, value T, as gocql.Type) []byte
 
 func (add appender[T]) withLength(data []byte, value T, as gocql.Type) []byte {
 	at := len(data)
-	if data = add(append(data, 0, 0, 0, 0), value, as); data != nil {
+	data = add(append(data, 0, 0, 0, 0), value, as)
+	if data != nil {
 		binary.BigEndian.PutUint32(data[at:], uint32(len(data)-at-4))
 	}
 	return data
@@ -85,7 +86,8 @@ func appendSlice[T any](data []byte, elements []T, as gocql.Type, add appender[T
 	}
 	data = binary.BigEndian.AppendUint32(data, uint32(len(elements)))
 	for _, element := range elements {
-		if data = add.withLength(data, element, as); data == nil {
+		data = add.withLength(data, element, as)
+		if data == nil {
 			return nil
 		}
 	}
@@ -100,7 +102,8 @@ func appendMap[T any](data []byte, entries map[string]T, as gocql.CollectionType
 	data = binary.BigEndian.AppendUint32(data, uint32(len(entries)))
 	for key, value := range entries {
 		data = append(binary.BigEndian.AppendUint32(data, uint32(len(key))), key...)
-		if data = add.withLength(data, value, valueType); data == nil {
+		data = add.withLength(data, value, valueType)
+		if data == nil {
 			return nil
 		}
 	}
