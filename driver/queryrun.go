@@ -2,6 +2,7 @@ package driver
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/cqlguard/cqlguard/internal/deliver"
 	"github.com/cqlguard/cqlguard/internal/engine"
@@ -16,19 +17,35 @@ type queryRun struct {
 	statements [1]plan.Statement
 	call       engine.Call
 	iter       Iter
+	// reusable is set if nothing else can refer to the run: no page is to come, and no policy of the caller's has seen it.
+	reusable bool
+}
+
+// spareRuns serve the calls whose Iter the caller never sees. Under load, garbage is much of what a call costs.
+var spareRuns = sync.Pool{New: func() any { return new(queryRun) }}
+
+func (q *Query) runPooled(conditional bool) *queryRun {
+	return q.run(spareRuns.Get().(*queryRun), conditional)
+}
+
+func (r *queryRun) release() {
+	if r.reusable {
+		*r = queryRun{}
+		spareRuns.Put(r)
+	}
 }
 
 // Iter runs the query and returns its rows. Any error comes from [Iter.Close].
 func (q *Query) Iter() *Iter {
-	r := q.run(false)
+	r := q.run(new(queryRun), false)
 	if r.iter.pages != nil {
 		r.call.MayBeAbandoned()
 	}
 	return &r.iter
 }
 
-func (q *Query) run(conditional bool) *queryRun {
-	r := &queryRun{query: *q, statements: [1]plan.Statement{q.statement}}
+func (q *Query) run(r *queryRun, conditional bool) *queryRun {
+	r.query, r.statements[0] = *q, q.statement
 	if q.session == nil {
 		r.iter.err = ErrSessionClosed
 		return r
@@ -38,6 +55,7 @@ func (q *Query) run(conditional bool) *queryRun {
 	r.call.ResultMetadata = r.call.ResultMetadata || conditional
 
 	r.iter.start(q.session.core, &r.call)
+	r.reusable = r.iter.err == nil && !r.call.More() && q.unseenByPolicies()
 	q.history.target.Store(r.call.Target())
 	if r.call.Consistency != r.query.options.Consistency {
 		q.options.Consistency = r.call.Consistency // a retry policy changed it
@@ -63,12 +81,16 @@ func (r *queryRun) Attempted(a deliver.Attempt) {
 
 // Exec runs the query and discards its rows.
 func (q *Query) Exec() error {
-	return q.run(false).iter.Close()
+	r := q.runPooled(false)
+	defer r.release()
+	return r.iter.Close()
 }
 
 // Scan runs the query and copies the first row into dest. With no row it returns ErrNotFound.
 func (q *Query) Scan(dest ...any) error {
-	iter := &q.run(false).iter
+	r := q.runPooled(false)
+	defer r.release()
+	iter := &r.iter
 	if err := iter.requireRow(); err != nil {
 		return err
 	}
@@ -78,7 +100,9 @@ func (q *Query) Scan(dest ...any) error {
 
 // MapScan is Scan into a map, by column name.
 func (q *Query) MapScan(m map[string]any) error {
-	iter := &q.run(false).iter
+	r := q.runPooled(false)
+	defer r.release()
+	iter := &r.iter
 	if err := iter.requireRow(); err != nil {
 		return err
 	}
@@ -88,7 +112,9 @@ func (q *Query) MapScan(m map[string]any) error {
 
 // ScanCAS runs a conditional write. If it was not applied, dest gets the existing values.
 func (q *Query) ScanCAS(dest ...any) (applied bool, err error) {
-	iter := &q.run(true).iter
+	r := q.runPooled(true)
+	defer r.release()
+	iter := &r.iter
 	if err := iter.requireRow(); err != nil {
 		return false, err
 	}
@@ -98,7 +124,9 @@ func (q *Query) ScanCAS(dest ...any) (applied bool, err error) {
 
 // MapScanCAS is ScanCAS into a map, by column name.
 func (q *Query) MapScanCAS(dest map[string]any) (applied bool, err error) {
-	iter := &q.run(true).iter
+	r := q.runPooled(true)
+	defer r.release()
+	iter := &r.iter
 	if err := iter.requireRow(); err != nil {
 		return false, err
 	}

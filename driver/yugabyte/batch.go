@@ -4,6 +4,7 @@ package yugabyte
 
 import (
 	"context"
+	"slices"
 
 	"github.com/cqlguard/cqlguard/driver/yugabyte/internal/adapter"
 	"github.com/cqlguard/cqlguard/internal/dml"
@@ -134,12 +135,13 @@ func (b *Batch) GetRoutingKey() ([]byte, error) {
 	return dml.AppendKey(nil, key.Parts), err
 }
 
-func (b *Batch) partition() (plan.Partition, error) { return b.locate(b.statements()) }
+func (b *Batch) partition() (plan.Partition, error) { return b.locate(b.appendStatements(nil)) }
 
-func (b *Batch) statements() []plan.Statement {
-	statements := make([]plan.Statement, len(b.Entries))
-	for i, entry := range b.Entries {
-		statements[i] = plan.Statement{Text: entry.Stmt, Args: transport.Args{Values: entry.Args, Binder: binderOf(entry.binder)}, Idempotent: entry.Idempotent}
+func (b *Batch) appendStatements(statements []plan.Statement) []plan.Statement {
+	statements = slices.Grow(statements, len(b.Entries))
+	for _, entry := range b.Entries {
+		args := transport.Args{Values: entry.Args, Binder: binderOf(entry.binder)}
+		statements = append(statements, plan.Statement{Text: entry.Stmt, Args: args, Idempotent: entry.Idempotent})
 	}
 	return statements
 }

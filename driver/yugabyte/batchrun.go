@@ -4,6 +4,7 @@ package yugabyte
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/cqlguard/cqlguard/internal/cql"
 	"github.com/cqlguard/cqlguard/internal/deliver"
@@ -19,13 +20,25 @@ type batchRun struct {
 	iter  Iter
 }
 
+// spareBatchRuns serve the batches whose Iter the caller never sees.
+var spareBatchRuns = sync.Pool{New: func() any { return new(batchRun) }}
+
 // ExecuteBatch sends a batch.
-func (s *Session) ExecuteBatch(batch *Batch) error { return s.runBatch(batch).Close() }
+func (s *Session) ExecuteBatch(batch *Batch) error {
+	r := spareBatchRuns.Get().(*batchRun)
+	err := s.runBatch(r, batch).Close()
+	if err == nil && r.batch.unseenByPolicies() {
+		r.call.Reset()
+		r.batch, r.iter = Batch{}, Iter{}
+		spareBatchRuns.Put(r)
+	}
+	return err
+}
 
 // ExecuteBatchCAS sends a conditional batch. If it was not applied, dest gets the
 // first existing row and iter holds the others. With no dest that row is skipped.
 func (s *Session) ExecuteBatchCAS(batch *Batch, dest ...any) (applied bool, iter *Iter, err error) {
-	iter = s.runBatch(batch)
+	iter = s.runBatch(new(batchRun), batch)
 	if err := iter.requireRow(); err != nil {
 		return false, nil, err
 	}
@@ -39,7 +52,7 @@ func (s *Session) ExecuteBatchCAS(batch *Batch, dest ...any) (applied bool, iter
 
 // MapExecuteBatchCAS is ExecuteBatchCAS into a map, by column name.
 func (s *Session) MapExecuteBatchCAS(batch *Batch, dest map[string]any) (applied bool, iter *Iter, err error) {
-	iter = s.runBatch(batch)
+	iter = s.runBatch(new(batchRun), batch)
 	if err := iter.requireRow(); err != nil {
 		return false, nil, err
 	}
@@ -50,15 +63,15 @@ func (s *Session) MapExecuteBatchCAS(batch *Batch, dest map[string]any) (applied
 
 var errNilBatch = errors.New("cqlguard: the batch is nil")
 
-func (s *Session) runBatch(b *Batch) *Iter {
+func (s *Session) runBatch(r *batchRun, b *Batch) *Iter {
 	if b == nil {
 		return &Iter{err: errNilBatch}
 	}
 	b.ownHistory()
-	r := &batchRun{batch: *b}
+	r.batch = *b
 	r.batch.session, r.batch.call, r.hooks = s, &r.call, hooks{&r.batch.request, &r.batch}
 	c := &r.call
-	c.Statements, c.Options, c.Caller = b.statements(), b.options, r
+	c.Statements, c.Options, c.Caller = b.appendStatements(c.Statements), b.options, r
 	c.Batch, c.BatchType, c.Consistency, c.Payload = true, cql.BatchType(b.Type), transport.Consistency(b.Cons), b.CustomPayload
 	c.RingOrder = s.core.Defaults().RingOrder
 	if b.IsIdempotent() {

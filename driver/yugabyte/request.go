@@ -85,6 +85,11 @@ func (r *request) Table() string {
 	return ""
 }
 
+// unseenByPolicies reports whether no policy of the caller's can have kept a run of the request.
+func (r *request) unseenByPolicies() bool {
+	return r.retryPolicy == nil && r.session.customPolicy() == nil
+}
+
 func (r *request) target() *dml.Statement {
 	if r.call != nil {
 		return r.call.Target()

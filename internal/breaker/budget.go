@@ -23,10 +23,15 @@ func NewBudget() *Budget {
 func (b *Budget) Earn() { b.requests.add() }
 
 // Spend reports whether one more retry stays within that share, and counts it if so.
-func (b *Budget) Spend(share float64) bool {
-	if float64(b.retries.sum()) >= freeRetries+share*float64(b.requests.sum()) {
+func (b *Budget) Spend(share float64) bool { return b.SpendAll(1, share) }
+
+// SpendAll is Spend for so many retries, which are all allowed or none.
+func (b *Budget) SpendAll(retries int, share float64) bool {
+	if float64(b.retries.sum()+retries-1) >= freeRetries+share*float64(b.requests.sum()) {
 		return false
 	}
-	b.retries.add()
+	for range retries {
+		b.retries.add()
+	}
 	return true
 }

@@ -15,6 +15,8 @@ const TicksPerStall = 4
 type Node struct {
 	*Breaker
 	settings guard.Breaker
+	// MayMove, if set, says whether a stall ends the context that Stalled gave. It is set before any other use.
+	MayMove func() bool
 
 	answered  atomic.Bool  // since the last tick
 	abandoned atomic.Bool  // a caller has given up since the last answer
@@ -105,7 +107,10 @@ func (n *Node) Tick(outstanding, othersAnswer bool) (probed func(Outcome)) {
 	}
 	if n.silentTicks == TicksPerStall+1 { // the first tick may have come just after the request
 		n.trip()
-		n.stall.Swap(newStall()).begin()
+		stall := n.stall.Swap(newStall())
+		if n.MayMove == nil || n.MayMove() {
+			stall.begin()
+		}
 	}
 	suspect := n.silentTicks >= suspectTicks
 	if n.State() == Closed && !suspect || n.probing.Load() {

@@ -31,6 +31,7 @@ const redialInterval = time.Second
 // Monitor keeps the nodes' breakers, and probes the nodes that are silent or unconnected.
 type Monitor struct {
 	topology   *topology.Topology
+	budget     *breaker.Budget
 	link       transport.Link
 	guard      *check.Guard
 	probes     sync.WaitGroup
@@ -39,7 +40,7 @@ type Monitor struct {
 
 // NewMonitor gives each node the breaker that the guard's policy asks for.
 func (s *Sender) NewMonitor(link transport.Link, g *check.Guard) *Monitor {
-	m := &Monitor{topology: s.topology, link: link, guard: g}
+	m := &Monitor{topology: s.topology, budget: s.budget, link: link, guard: g}
 	m.applySettings()
 	return m
 }
@@ -66,7 +67,12 @@ func (m *Monitor) applySettings() {
 		case settings.Disabled(guard.NodeBreaker):
 			node.Breaker.Store(nil)
 		case b == nil || b.Settings() != settings.Breaker:
-			node.Breaker.Store(breaker.NewNode(settings.Breaker))
+			fresh := breaker.NewNode(settings.Breaker)
+			// A move is a retry, so past the budget the reads stay where they are.
+			fresh.MayMove = func() bool {
+				return m.budget.SpendAll(int(node.Load.InFlight.Load()), m.guard.Settings().Retries.Budget)
+			}
+			node.Breaker.Store(fresh)
 		}
 	}
 }

@@ -20,17 +20,16 @@ func (d *delivery) exchangeUnlessStalled(ctx context.Context, s *sequence, r *tr
 	if stalled == nil {
 		return d.exchange(ctx, s.node, r)
 	}
-	movable, move := context.WithCancel(ctx)
-	defer move()
-	// A move is a retry, so past the budget the read stays where it is.
-	budget, guard := d.budget, d.request.Guard
-	stop := context.AfterFunc(stalled, func() {
-		if budget.Spend(guard.Settings().Retries.Budget) {
-			move()
-		}
-	})
-	defer stop()
-	reply := d.exchange(movable, s.node, r)
+	var either context.Context
+	if ctx.Done() == nil {
+		either = stallContext{stalled, ctx}
+	} else {
+		cancellable, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(stalled, cancel)()
+		either = cancellable
+	}
+	reply := d.exchange(either, s.node, r)
 	if reply.Class == fault.Cancelled && ctx.Err() == nil {
 		return transport.Reply{Err: errStalled, Class: fault.Broken}
 	}
@@ -45,3 +44,11 @@ func (d *delivery) stallOf(s *sequence) context.Context {
 	}
 	return b.Stalled()
 }
+
+// stallContext has the values of a context that never ends, and ends with a stall.
+type stallContext struct {
+	context.Context
+	values context.Context
+}
+
+func (c stallContext) Value(key any) any { return c.values.Value(key) }

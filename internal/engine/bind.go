@@ -8,7 +8,6 @@ import (
 	"github.com/cqlguard/cqlguard/guard"
 	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/convert"
-	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/plan"
 	"github.com/cqlguard/cqlguard/internal/server"
 	"github.com/cqlguard/cqlguard/internal/transport"
@@ -16,9 +15,6 @@ import (
 
 var errBlockUnprepared = errors.New("cqlguard: the driver would send this transaction block without its values; " +
 	"use github.com/cqlguard/cqlguard/driver/yugabyte, and let the text start with BEGIN TRANSACTION and end with END TRANSACTION;")
-
-// bytesPerValue is a guess at the size of a batch's values.
-const bytesPerValue = 16
 
 // bindCall fills c.Bound, as far as it gets. With complete set, it waits for all metadata.
 func (s *Session) bindCall(c *Call, complete bool) error {
@@ -29,15 +25,10 @@ func (s *Session) bindCall(c *Call, complete bool) error {
 	case len(c.Statements) > transport.MaxStatements:
 		return driver.ErrTooManyStmts
 	}
-	c.Bound = slices.Grow(c.oneBound[:0], len(c.Statements))
-	c.buffer = plan.NewBuffer(c.fewValues[:], c.fewBytes[:])
-	values := 0
-	for i := range c.Statements {
-		values += len(c.Statements[i].Values)
+	if cap(c.Bound) == 0 {
+		c.Bound, c.buffer = c.oneBound[:0], plan.NewBuffer(c.fewValues[:], c.fewBytes[:])
 	}
-	if values > len(c.fewValues) {
-		c.buffer = plan.NewBuffer(make(dml.Values, 0, values), make([]byte, 0, values*bytesPerValue))
-	}
+	c.Bound = slices.Grow(c.Bound, len(c.Statements))
 
 	var lastKey plan.Key
 	for i := range c.Statements {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/cqlguard/cqlguard/internal/check"
 	"github.com/cqlguard/cqlguard/internal/dml"
 	"github.com/cqlguard/cqlguard/internal/plan"
 	"github.com/cqlguard/cqlguard/internal/server"
@@ -17,6 +18,8 @@ type Call struct {
 	state    []byte // from which the next page starts; empty if there is none
 	fetching chan fetched
 	last     transport.Reply // if it failed
+
+	requests []check.Request // of a batch
 
 	// The commonest call, one statement with a few values, fits in these.
 	oneBound  [1]plan.Bound
@@ -61,4 +64,24 @@ func (s *Session) Analyse(c *Call) error {
 func (c *Call) Finish(rows int, err error) {
 	c.state = nil
 	c.endSpan(rows, err, c.last)
+}
+
+// maxKeptStatements bounds the memory that Reset keeps, so that one large batch is not held for good.
+const maxKeptStatements = 1024
+
+// Reset readies a finished call for another use, and keeps the memory that a batch
+// has grown. Nothing may still refer to the call.
+func (c *Call) Reset() {
+	given, bound, sent, requests, buffer := c.Statements, c.Bound, c.first.Statements, c.requests, c.buffer
+	keep := c.Batch && cap(bound) <= maxKeptStatements
+	*c = Call{}
+	if keep {
+		c.Statements, c.Bound, c.first.Statements = emptied(given), emptied(bound), emptied(sent)
+		c.requests, c.buffer = emptied(requests), buffer.Emptied()
+	}
+}
+
+func emptied[E any](s []E) []E {
+	clear(s)
+	return s[:0]
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cqlguard/cqlguard/guard"
@@ -45,11 +46,11 @@ func (c *Call) checkRules() error {
 		}
 		return c.session.Guard.Statement(c.Context, request)
 	}
-	requests := make([]check.Request, len(c.Bound))
+	c.requests = slices.Grow(c.requests, len(c.Bound))
 	for i := range c.Bound {
-		requests[i] = c.Bound[i].CheckRequest(&c.Params)
+		c.requests = append(c.requests, c.Bound[i].CheckRequest(&c.Params))
 	}
-	return c.session.Guard.Batch(c.Context, c.BatchType, requests)
+	return c.session.Guard.Batch(c.Context, c.BatchType, c.requests)
 }
 
 // checkReply runs on the reader's goroutine, whose stack has the call site.

@@ -114,8 +114,12 @@ func (o *Operation) timedOutPreparing() error {
 func (o *Operation) hasRetryPolicy() bool { return o.Caller != nil && o.Caller.HasRetryPolicy() }
 
 func (o *Operation) sendFirst(intercept deliver.Interceptor) transport.Reply {
+	statements := o.first.Statements[:0]
+	if cap(statements) == 0 {
+		statements = o.oneStatement[:0]
+	}
 	o.first = o.newRequest(o.PageState)
-	o.first.Statements, o.first.Intercept, o.first.Start = o.oneStatement[:0], intercept, o.start
+	o.first.Statements, o.first.Intercept, o.first.Start = statements, intercept, o.start
 	reply := o.send(&o.first)
 	o.Consistency = o.first.Consistency // a retry policy may have changed it
 	return reply

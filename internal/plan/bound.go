@@ -72,6 +72,18 @@ type Buffer struct {
 // NewBuffer returns a buffer that fills those slices first. Bytes must not be nil.
 func NewBuffer(values dml.Values, bytes []byte) Buffer { return Buffer{values[:0], bytes[:0]} }
 
+// maxKeptBytes bounds each part of a buffer that is used again.
+const maxKeptBytes = 256 << 10
+
+// Emptied returns a buffer that fills the same memory again, unless that has grown large.
+func (b Buffer) Emptied() Buffer {
+	if cap(b.bytes) > maxKeptBytes || 32*cap(b.values) > maxKeptBytes {
+		return NewBuffer(dml.Values{}, []byte{})
+	}
+	clear(b.values)
+	return NewBuffer(b.values, b.bytes)
+}
+
 func (b *Buffer) take(n int) dml.Values {
 	if len(b.values)+n > cap(b.values) {
 		b.values = make(dml.Values, 0, max(n, 2*cap(b.values)))

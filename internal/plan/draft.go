@@ -101,7 +101,7 @@ func (d *draft) complete() *Plan {
 		// Its comments stay too, or texts that differ in them would share one fixed value.
 		p.Shape, p.Prepared = d.shapeAsWritten(driverPrepares), driverPrepares
 	default:
-		if !d.lift() {
+		if !d.lift() && !d.makePrivate() {
 			d.keepLiterals()
 		}
 	}
@@ -123,6 +123,40 @@ func (d *draft) complete() *Plan {
 
 func (d *draft) shapeAsWritten(describe bool) *Shape {
 	return d.shape(&d.wait, shapeKey{keyspace: d.key.Keyspace, text: d.plan.Qualified, describe: describe, needed: describe}, d.entries, nil)
+}
+
+const (
+	// manyColumns is where describing each result costs more than a prepared statement for each process.
+	manyColumns = 32
+	// wideRepeats is how often such a SELECT must recur to be given one.
+	wideRepeats = 64
+)
+
+// makePrivate gives a wide SELECT * a private text, and reports whether it did.
+// Its columns then need not come with every result.
+func (d *draft) makePrivate() bool {
+	p := d.plan
+	if d.parsed.Kind != cql.Select || len(d.parsed.Selectors) > 0 || p.Markers == 0 || !d.key.Lift || d.kind != server.Cassandra {
+		return false
+	}
+	if entry := d.entries[0]; entry == nil || entry.Table == nil || len(entry.Table.Columns) < manyColumns {
+		return false
+	}
+	text := d.text(nil, d.tag(d.entries, true))
+	if d.seen.before(sentText, text) < wideRepeats {
+		p.Provisional = true
+		return false
+	}
+	if !d.lifted.admit(d.seed, text) {
+		return false
+	}
+	s := d.shape(&d.wait, shapeKey{text: text, describe: true}, d.entries, make([]*cql.Type, p.Markers))
+	if s.Description == nil {
+		p.expires, p.Provisional = s.expires, p.Provisional || !s.Settled
+		return false
+	}
+	p.Shape, p.Prepared = s, true
+	return true
 }
 
 // batchRepeats is how often an entry of a batch that gocql would not prepare must

@@ -19,11 +19,8 @@ type binder struct {
 	attempt   *attempt
 	statement *transport.Statement
 	called    bool
-
-	// Either the query with its session, or the entry of a batch, is set.
-	session *gocql.Session
-	query   *gocql.Query
-	entry   *gocql.BatchEntry
+	callback  func(*gocql.QueryInfo) ([]any, error) // bind, made once
+	entry     *gocql.BatchEntry                     // nil for a query
 }
 
 // substitute takes the place of a private text once its values are handed over.
@@ -54,7 +51,7 @@ func (b *binder) bind(info *gocql.QueryInfo) ([]any, error) {
 	case guarded && b.entry != nil:
 		b.entry.Stmt = substitute
 	case guarded:
-		*b.query = *a.configure(b.session.Bind(substitute, b.bind))
+		a.substituteQuery()
 	}
 	return a.encoded(s), nil
 }

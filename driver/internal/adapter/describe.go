@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/gocql/gocql"
 
@@ -11,7 +12,7 @@ import (
 )
 
 func describe(info *gocql.QueryInfo) *transport.Description {
-	d := &transport.Description{Encoder: &encoder{*info}, KeyMarkers: info.PKeyColumns}
+	d := &transport.Description{Encoder: &encoder{info: *info}, KeyMarkers: info.PKeyColumns}
 	for _, arg := range info.Args {
 		d.Markers = append(d.Markers, transport.Marker{Name: arg.Name, Type: codec.Type(arg.TypeInfo)})
 		d.Keyspace, d.Table = arg.Keyspace, arg.Table
@@ -29,7 +30,10 @@ func stillDescribes(d *transport.Description, info *gocql.QueryInfo) bool {
 }
 
 // encoder encodes values for the markers of one prepared statement.
-type encoder struct{ info gocql.QueryInfo }
+type encoder struct {
+	info     gocql.QueryInfo
+	attempts sync.Pool
+}
 
 func (e *encoder) Encode(buffer *[]byte, marker int, value any) (dml.Value, error) {
 	return codec.Append(buffer, e.info.Args[marker].TypeInfo, value)

@@ -70,7 +70,9 @@ func (l *Link) host(node *topology.Node) *gocql.HostInfo {
 
 // Send implements transport.Link.
 func (l *Link) Send(ctx context.Context, node *topology.Node, r *transport.Request) transport.Reply {
-	a := &attempt{Context: ctx, host: l.host(node), request: r}
+	a := takeAttempt(r)
+	defer a.release()
+	a.ctx = &pinned{Context: ctx, host: l.host(node)}
 	page, err := a.run(l.session)
 	if page != nil {
 		page.Node = node
@@ -89,30 +91,73 @@ func (l *Link) Send(ctx context.Context, node *topology.Node, r *transport.Reque
 	return reply
 }
 
-// attempt is one request at one host. It is also the request's context, which is
-// how the choice of host reaches the link's policy.
+// attempt is one request in the driver's terms. The driver is done with it when
+// Send returns, so it is pooled: under load, garbage is much of what a request costs.
 type attempt struct {
-	context.Context
-	host    *gocql.HostInfo
-	picked  bool
+	pool    *sync.Pool
+	ctx     *pinned
 	request *transport.Request
 
-	binders     []binder
-	oneBinder   [1]binder
-	values      []any // for all the binders
-	fewValues   [4]any
+	binders []*binder
+	values  []any // for all the binders
+	entries []gocql.BatchEntry
+	// query is a copy of blank, which gets its values from the first binder.
+	query gocql.Query
+	blank blankQueries
+
 	description *transport.Description // the answer to Describe
 	// callerFailed is set if a value or a callback of the caller's gave an error, so nothing was sent.
 	callerFailed bool
 }
 
+// blankQueries are the driver's queries for one text and for its substitute, without settings.
+type blankQueries struct {
+	session           *gocql.Session
+	text              string
+	query, substitute *gocql.Query
+}
+
+var spareAttempts sync.Pool
+
+// maxKeptValues bounds what a pooled attempt holds on to.
+const maxKeptValues = 8192
+
+// takeAttempt prefers one that last had the same prepared text, and so has its blank queries.
+func takeAttempt(r *transport.Request) *attempt {
+	pool := &spareAttempts
+	if !r.Batch && r.Statements[0].Description != nil {
+		if e, ok := r.Statements[0].Description.Encoder.(*encoder); ok {
+			pool = &e.attempts
+		}
+	}
+	a, ok := pool.Get().(*attempt)
+	if !ok {
+		a = &attempt{pool: pool}
+	}
+	a.request = r
+	return a
+}
+
+func (a *attempt) release() {
+	if max(cap(a.values), cap(a.entries)) > maxKeptValues {
+		return
+	}
+	for _, b := range a.binders {
+		*b = binder{attempt: a, callback: b.callback}
+	}
+	clear(a.values)
+	clear(a.entries)
+	*a = attempt{pool: a.pool, binders: a.binders[:0], values: a.values[:0], entries: a.entries[:0], blank: a.blank}
+	a.pool.Put(a)
+}
+
 func (a *attempt) run(session *gocql.Session) (page *transport.Page, err error) {
 	defer fault.Recover(&err)
 	if !a.request.Batch {
-		return pageOf(a.query(session).Iter())
+		return pageOf(a.asQuery(session).Iter())
 	}
 	// Only this call gives a batch's rows. Without destinations, it scans only a row that has [applied] alone.
-	applied, iter, err := session.ExecuteBatchCAS(a.batch(session))
+	applied, iter, err := session.ExecuteBatchCAS(a.asBatch(session))
 	if errors.Is(err, gocql.ErrNotFound) && !a.callerFailed {
 		return new(transport.Page), nil // it ran, and had no condition
 	}
@@ -122,21 +167,28 @@ func (a *attempt) run(session *gocql.Session) (page *transport.Page, err error) 
 	return pageOfBatch(iter, applied)
 }
 
-type attemptKey struct{}
+// pinned is the context of one attempt, which is how the choice of host reaches the link's policy.
+type pinned struct {
+	context.Context
+	host   *gocql.HostInfo
+	picked bool
+}
+
+type pinnedKey struct{}
 
 // Value implements context.Context. Once the host is picked, a request that the
 // caller's code makes with this context is not taken for this one.
-func (a *attempt) Value(key any) any {
-	if key == (attemptKey{}) && !a.picked {
-		return a
+func (p *pinned) Value(key any) any {
+	if key == (pinnedKey{}) && !p.picked {
+		return p
 	}
-	return a.Context.Value(key)
+	return p.Context.Value(key)
 }
 
-func (a *attempt) nextHost() gocql.SelectedHost {
-	if a.picked {
+func (p *pinned) nextHost() gocql.SelectedHost {
+	if p.picked {
 		return nil
 	}
-	a.picked = true
-	return Selected(a.host)
+	p.picked = true
+	return Selected(p.host)
 }

@@ -101,8 +101,8 @@ func (p *policy) Ready() (ready bool) {
 }
 
 func (p *policy) Pick(query gocql.ExecutableQuery) gocql.NextHost {
-	if a, ok := query.Context().Value(attemptKey{}).(*attempt); ok {
-		return a.nextHost
+	if pin, ok := query.Context().Value(pinnedKey{}).(*pinned); ok {
+		return pin.nextHost
 	}
 	// The rest serves the session that Raw gives out. Any of its requests may be a write.
 	changes.Table{}.Record()

@@ -10,22 +10,31 @@ import (
 	"github.com/cqlguard/cqlguard/internal/transport"
 )
 
-// query returns the attempt's request as a query of the driver's.
-func (a *attempt) query(session *gocql.Session) *gocql.Query {
-	r, s := a.request, &a.request.Statements[0]
-	a.binders, a.values = a.oneBinder[:0], a.fewValues[:0]
-	if !r.Describe && !needsBinder(s, false) {
+// asQuery returns the attempt's request as a query of the driver's.
+func (a *attempt) asQuery(session *gocql.Session) *gocql.Query {
+	s := &a.request.Statements[0]
+	if !a.request.Describe && !needsBinder(s, false) {
 		return a.configure(session.Query(s.Text, driverValues(s.Args.Values)...))
 	}
 	b := a.addBinder(s)
-	b.session = session
-	b.query = a.configure(session.Bind(s.Text, b.bind))
-	return b.query
+	if a.blank.session != session || a.blank.text != s.Text {
+		a.blank = blankQueries{session: session, text: s.Text, query: session.Bind(s.Text, b.callback)}
+	}
+	return a.configure(a.blank.query)
 }
 
-func (a *attempt) configure(q *gocql.Query) *gocql.Query {
-	r := a.request
-	*q = *q.WithContext(a) // in this form the copy is not allocated
+// substituteQuery changes the text of the query that the driver is running.
+func (a *attempt) substituteQuery() {
+	if a.blank.substitute == nil {
+		a.blank.substitute = a.blank.session.Bind(substitute, a.binders[0].callback)
+	}
+	a.configure(a.blank.substitute)
+}
+
+// configure makes the attempt's query a copy of blank with the request's settings.
+func (a *attempt) configure(blank *gocql.Query) *gocql.Query {
+	r, q := a.request, &a.query
+	*q = *blank.WithContext(a.ctx)
 	q.Consistency(gocql.Consistency(r.Consistency)).SerialConsistency(gocql.SerialConsistency(r.SerialConsistency)).
 		PageSize(r.PageSize).PageState(r.PageState).CustomPayload(r.Payload).Trace(r.Tracer).
 		WithTimestamp(r.Timestamp).DefaultTimestamp(r.DefaultTimestamp)
@@ -35,25 +44,17 @@ func (a *attempt) configure(q *gocql.Query) *gocql.Query {
 	return q
 }
 
-// batch returns the attempt's request as a batch of the driver's.
-func (a *attempt) batch(session *gocql.Session) *gocql.Batch {
+// asBatch returns the attempt's request as a batch of the driver's.
+func (a *attempt) asBatch(session *gocql.Session) *gocql.Batch {
 	r := a.request
 	batch := session.NewBatch(gocql.BatchType(r.BatchType))
-	*batch = *batch.WithContext(a)
+	*batch = *batch.WithContext(a.ctx)
 	batch.Cons, batch.CustomPayload = gocql.Consistency(r.Consistency), r.Payload
 	batch.SerialConsistency(gocql.SerialConsistency(r.SerialConsistency)).Trace(r.Tracer).
 		WithTimestamp(r.Timestamp).DefaultTimestamp(r.DefaultTimestamp)
 
-	// Binders and entries are referred to by address, so neither slice may grow.
-	binders, values := 0, 0
-	for i := range r.Statements {
-		values += len(r.Statements[i].Values)
-		if !continuesRun(r.Statements, i) {
-			binders++
-		}
-	}
-	a.binders, a.values = slices.Grow(a.oneBinder[:0], binders), make([]any, 0, values)
-	batch.Entries = make([]gocql.BatchEntry, 0, len(r.Statements))
+	// Binders refer to entries by address, so the slice must not grow later.
+	batch.Entries = slices.Grow(a.entries, len(r.Statements))
 	for i := range r.Statements {
 		switch s := &r.Statements[i]; {
 		case !needsBinder(s, true):
@@ -62,10 +63,11 @@ func (a *attempt) batch(session *gocql.Session) *gocql.Batch {
 			batch.Query(s.Text, a.encoded(s)...)
 		default:
 			b := a.addBinder(s)
-			batch.Bind(s.Text, b.bind)
+			batch.Bind(s.Text, b.callback)
 			b.entry = &batch.Entries[i]
 		}
 	}
+	a.entries = batch.Entries
 	return batch
 }
 
@@ -81,12 +83,18 @@ func needsBinder(s *transport.Statement, inBatch bool) bool {
 }
 
 func (a *attempt) addBinder(s *transport.Statement) *binder {
-	a.binders = append(a.binders, binder{attempt: a, statement: s})
-	return &a.binders[len(a.binders)-1]
+	a.binders = slices.Grow(a.binders, 1)[:len(a.binders)+1]
+	last := &a.binders[len(a.binders)-1]
+	if *last == nil {
+		*last = &binder{attempt: a}
+		(*last).callback = (*last).bind
+	}
+	(*last).statement = s
+	return *last
 }
 
 // stoppedEarly reports whether the driver gave up while it was still preparing.
 func (a *attempt) stoppedEarly() bool {
-	uncalled := slices.ContainsFunc(a.binders, func(b binder) bool { return !b.called })
+	uncalled := slices.ContainsFunc(a.binders, func(b *binder) bool { return !b.called })
 	return uncalled && (a.request.Batch || Driver.Prepares(a.request.Statements[0].Text))
 }
