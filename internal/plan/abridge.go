@@ -12,9 +12,9 @@ const (
 	abridgeAfter = 3
 )
 
-// abridged returns a plan that sends the caller's text and values as they are, and
+// abridge returns a plan that sends the caller's text and values as they are, and
 // shares the shape of the same SELECT with short lists. It returns p if that has no long list.
-func (d *draft) abridged(p *Plan) *Plan {
+func (d *draft) abridge(p *Plan, seen int) *Plan {
 	if !p.Shape.Reads || p.Literals != nil || p.Markers < longList || p.Shape.Parsed == nil || p.NeedsKeyspace {
 		return p
 	}
@@ -26,6 +26,10 @@ func (d *draft) abridged(p *Plan) *Plan {
 		}
 	}
 	if cuts == nil {
+		return p
+	}
+	if seen < abridgeAfter {
+		p.Provisional = true // in the cache it would keep out many abridged ones
 		return p
 	}
 	short := *p

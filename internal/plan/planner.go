@@ -121,8 +121,8 @@ func (pl *Planner) build(ctx context.Context, key Key, since schema.Epoch, seen 
 	defer d.wait.end()
 	p := d.complete()
 	pl.templates.offer(d, p)
-	if seen >= abridgeAfter && !key.Complete && pl.shapes.WeightedSize() > shapeCacheBytes/2 {
-		p = d.abridged(p)
+	if !key.Complete && pl.shapes.WeightedSize() > shapeCacheBytes/2 {
+		p = d.abridge(p, seen)
 	}
 	return p, ctx.Err()
 }

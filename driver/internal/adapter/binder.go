@@ -90,17 +90,17 @@ func encodeArgs(args transport.Args, info *gocql.QueryInfo) (values []any, err e
 	if err != nil || len(values) != len(info.Args) {
 		return driverValues(values), err
 	}
-	encoded := make([]any, len(values))
+	encoded, cells, buffer := make([]any, len(values)), make(dml.Values, len(values)), make([]byte, 0, 8*len(values))
 	for i, value := range values {
 		named, isNamed := value.(*transport.NamedValue)
 		if isNamed {
 			value = named.Value
 		}
-		bytes, err := codec.Marshal(info.Args[i].TypeInfo, value)
+		cells[i], err = codec.Append(&buffer, info.Args[i].TypeInfo, value)
 		if err != nil {
 			return nil, convert.InColumn(err, info.Args[i].Name)
 		}
-		encoded[i] = driverValue(&bytes)
+		encoded[i] = driverValue(&cells[i])
 		if isNamed {
 			encoded[i] = gocql.NamedValue(named.Name, encoded[i])
 		}
