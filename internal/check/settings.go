@@ -65,9 +65,9 @@ func compile(p guard.Policy) *Settings {
 		Retries: guard.Retries{Attempts: cmp.Or(p.Retries.Attempts, 2), Budget: cmp.Or(p.Retries.Budget, 0.1)},
 		policy:  p,
 	}
-	s.Rejects = p.Strict || rejects(p.Rules)
+	s.Rejects = p.Strict || slices.ContainsFunc(slices.Collect(maps.Values(p.Rules)), rejects)
 	for text, table := range p.Tables {
-		s.Rejects = s.Rejects || rejects(table.Rules)
+		s.Rejects = s.Rejects || slices.ContainsFunc(slices.Collect(maps.Values(table.Rules)), rejects)
 		keyspace, name, _ := strings.Cut(strings.ToLower(text), ".")
 		s.patterns = append(s.patterns, pattern{keyspace, name, table})
 	}
@@ -78,14 +78,7 @@ func compile(p guard.Policy) *Settings {
 	return s
 }
 
-func rejects(rules guard.Rules) bool {
-	for _, setting := range rules {
-		if _, limited := setting.Reject.Value(); limited || setting.Action == guard.Reject {
-			return true
-		}
-	}
-	return false
-}
+func rejects(s guard.Setting) bool { return s.Action == guard.Reject || s.Reject != guard.Limit{} }
 
 // compareSpecificity puts globs before plain names, and those that fix fewer characters first.
 func compareSpecificity(a, b string) int {
