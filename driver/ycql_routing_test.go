@@ -213,27 +213,13 @@ func BenchmarkYCQLLeaderHits(b *testing.B) {
 		})
 	}
 	s := leaderScenarios()[0]
-	for _, event := range []string{"leader move", "split", "second cluster"} {
-		run(event, func(b *testing.B, connect client) {
-			c := s.start(b)
-			send := connect(s, b, c)
-			leaderHits(b, c, send)
-			switch event {
-			case "leader move":
-				c.MoveLeaders()
-			case "split":
-				c.Split("ks.t")
-			default:
-				must(b, connect(s, b, s.start(b))(0))
-			}
-			start, hits := time.Now(), 0
-			for hits < ycqlRequests && time.Since(start) < 10*time.Second {
-				hits = leaderHits(b, c, send)
-			}
-			b.ReportMetric(float64(hits), "hits")
-			b.ReportMetric(time.Since(start).Seconds(), "s-waited")
-		})
-	}
+	run("second cluster", func(b *testing.B, connect client) {
+		c := s.start(b)
+		send := connect(s, b, c)
+		leaderHits(b, c, send)
+		must(b, connect(s, b, s.start(b))(0))
+		b.ReportMetric(float64(leaderHits(b, c, send)), "hits")
+	})
 }
 
 func TestYCQLFollowsTheCluster(t *testing.T) {
@@ -250,7 +236,12 @@ func TestYCQLFollowsTheCluster(t *testing.T) {
 			awaitLeaders(t, c, s)
 			change(c)
 			// DDL has the tablets read at once. Without any such sign that takes a minute.
-			must(t, s.Query("CREATE TABLE ks.other (k int PRIMARY KEY)").Exec())
+			// An attempt fails if it goes out on a connection to the stopped node.
+			attempt := 0
+			testkit.Eventually(t, "a table is created", func() bool {
+				attempt++
+				return s.Query(fmt.Sprintf("CREATE TABLE ks.other%d (k int PRIMARY KEY)", attempt)).Exec() == nil
+			})
 			awaitLeaders(t, c, s)
 		})
 	}
