@@ -130,12 +130,13 @@ func (f *Field) IsZero(v reflect.Value) bool {
 	return err != nil || field.IsZero()
 }
 
-// Target returns the field of the struct v for setting. An embedded struct behind
-// a pointer is replaced by a copy, since an earlier row may share it. Target
+// Target returns the field of the struct v for setting. A field that the driver
+// finds is set through an embedded pointer, as the driver does. For any other, the
+// embedded struct is replaced by a copy, since an earlier row may share it. Target
 // reports false if such a pointer is nil and not exported.
 func (f *Field) Target(v reflect.Value) (reflect.Value, bool) {
 	for _, index := range f.path {
-		if v.Kind() == reflect.Pointer && v.CanSet() {
+		if v.Kind() == reflect.Pointer && v.CanSet() && (f.Overlooked || v.IsNil()) {
 			fresh := reflect.New(v.Type().Elem())
 			if !v.IsNil() {
 				fresh.Elem().Set(v.Elem())

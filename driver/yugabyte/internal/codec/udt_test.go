@@ -112,3 +112,20 @@ func TestFieldsThatACellLacksDoNotFailAScan(t *testing.T) {
 		t.Error("the error about a field that the cell has was dropped")
 	}
 }
+
+func TestAFieldThatTheDriverFindsIsSetThroughItsEmbeddedPointer(t *testing.T) {
+	type (
+		Details struct{ Phone int }
+		person  struct{ *Details }
+	)
+	info := infoOf(t, "address").(gocql.UDTTypeInfo)
+	info.Elements = []gocql.UDTField{{Name: "Phone", Type: infoOf(t, "int")}}
+	cell := cellOf(t, info, Details{5})
+	var got, want Details
+	if err := gocql.Unmarshal(info, cell, &person{&want}); err != nil || want.Phone != 5 {
+		t.Fatalf("the driver gives %v, %v", want, err)
+	}
+	if err := Unmarshal(info, cell, &person{&got}); err != nil || got != want {
+		t.Errorf("the caller's struct holds %v, %v; want %v", got, err, want)
+	}
+}
